@@ -24,9 +24,9 @@ import psutil
 from distributed import Client, LocalCluster, wait
 
 import quadric as q
-from quadric.classify.summary import Summary
+from quadric.data.batch import Batch
 from quadric.engines.partitions import total
-from quadric.moments import Batch
+from quadric.moments.statistics import Summary
 
 WIDTH, CLASSES, PARTITION = 32, 5, 250_000
 DASK_ML_ROWS = 4_000_000

@@ -6,9 +6,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import integrate, optimize, stats
 
-from quadric import em
 from quadric.distributions import Gaussian, StudentT
 from quadric.errors import InputError, QuadricWarning
+from quadric.fitting import em
 from quadric.moments import Moments
 
 MEAN = np.array([1.0, -2.0, 0.5])

@@ -7,7 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from quadric.classify.boundary import Quadric
+    from quadric.decide.boundary import Quadric
     from quadric.distributions import Gaussian, StudentT
     from quadric.errors import InputError, QuadricWarning
     from quadric.estimators.detector import GaussianDetector
@@ -62,7 +62,7 @@ _HOMES = (
     "moments",
     "distributions",
     "inference",
-    "classify.boundary",
+    "decide.boundary",
     "files",
     "estimators",
 )

@@ -5,15 +5,15 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, fields
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from quadric.covariance.conditioning import Conditional, Gaps, incomplete_parts
+from quadric.covariance.linalg import log_gamma, null_directions, whiten, whiten_if_regular
+from quadric.data.device import HOST, Array, Device
 from quadric.errors import InputError
-from quadric.linalg import log_gamma, null_directions, whiten, whiten_if_regular
-from quadric.passes.conditioning import Conditional, Gaps, incomplete_parts
-from quadric.passes.device import HOST, Array, Device
+from quadric.lazy import cached
 from quadric.passes.score import Distances
 
 _LOG_TWO_PI = math.log(2 * math.pi)
@@ -48,17 +48,17 @@ class Densities:
     bias: np.ndarray | float = 0.0
     sharpness: np.ndarray | None = None
 
-    @cached_property
+    @cached
     def rank(self) -> int:
         """The number of dimensions in which the densities live."""
         return int(np.count_nonzero(self.live)) - (0 if self.flat is None else len(self.flat))
 
-    @cached_property
+    @cached
     def distances(self) -> Distances:
         """Squared distances of complete rows, classes × rows."""
         return Distances(self.centres, self.factors)
 
-    @cached_property
+    @cached
     def peaks(self) -> np.ndarray:
         """The log density at each centre, (K,)."""
         peaks = log_peak(self.log_determinants, self.rank, self.dof) * self.power + self.bias
@@ -76,7 +76,7 @@ class Densities:
         values += device.constant((self.peaks + plus)[:, None])
         return values
 
-    def mend_log_density(self, block: np.ndarray, values: np.ndarray) -> np.ndarray:
+    def corrected_log_density(self, block: np.ndarray, values: np.ndarray) -> np.ndarray:
         """`log_density`'s values, corrected for rows with gaps and rows that overflowed."""
         values[np.isnan(values)] = -np.inf
         dof = None if self.dof is None else self.dof[:, None]
@@ -89,7 +89,7 @@ class Densities:
             values[:, index] = np.where(rank > 0, peaks + bias + log_decay(distances, rank, dof), 0)
         return values
 
-    def mend_distances(self, block: np.ndarray, values: np.ndarray) -> np.ndarray:
+    def corrected_distances(self, block: np.ndarray, values: np.ndarray) -> np.ndarray:
         """`distances`' values, corrected for rows with gaps and rows that overflowed."""
         values[np.isnan(values)] = np.inf
         for index, gaps in incomplete_parts(block):
@@ -149,7 +149,7 @@ class Densities:
             moved |= (broken & ~(np.isnan(block) @ involved.T)) @ involved
         return moved
 
-    @cached_property
+    @cached
     def _relations(self) -> np.ndarray:
         """`flat` without the features' units, and with exact zeros in uninvolved columns."""
         assert self.flat is not None

@@ -5,21 +5,22 @@ from __future__ import annotations
 import math
 import warnings
 from collections.abc import Mapping, Sequence
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
-from quadric import em
+from quadric.covariance.linalg import RANK_TOLERANCE
+from quadric.data.batch import Batch
+from quadric.data.device import Array
+from quadric.data.parameters import as_draws, as_names, as_positive, as_symmetric, as_vector
+from quadric.data.rows import Data, Names, Rows, as_rows, positions
 from quadric.densities import factorise, log_decay
 from quadric.errors import InputError, QuadricWarning
+from quadric.fitting import em
 from quadric.imputation import Imputation, impute
-from quadric.linalg import RANK_TOLERANCE
-from quadric.moments import Batch, Moments, as_moments
+from quadric.lazy import cached
+from quadric.moments import Moments, as_moments
 from quadric.moments.sequential import brief
-from quadric.parameters import as_draws, as_names, as_positive, as_symmetric, as_vector
-from quadric.passes.device import Array
-from quadric.passes.rows import Data, Names, Rows, as_rows, positions
 from quadric.passes.score import score_rows
 
 Column = int | str
@@ -44,12 +45,14 @@ class _Elliptical:
     def logpdf(self, X: Data) -> Array:
         """The log density of each row, (n,), or of a single point. Gaps are integrated out."""
         densities = self._densities
-        return self._per_row(X, densities.log_density, densities.mend_log_density, "logpdf")
+        return self._per_row(X, densities.log_density, densities.corrected_log_density, "logpdf")
 
     def squared_distance(self, X: Data) -> Array:
         """Each row's squared Mahalanobis distance from the centre, over its observed features."""
         densities = self._densities
-        return self._per_row(X, densities.distances, densities.mend_distances, "squared_distance")
+        return self._per_row(
+            X, densities.distances, densities.corrected_distances, "squared_distance"
+        )
 
     def log_likelihood(self, data: Data) -> float:
         """The sum of `logpdf` over the rows."""
@@ -117,7 +120,7 @@ class _Elliptical:
         _Elliptical.__init__(result, centre, matrix, dof, names)
         return result
 
-    @cached_property
+    @cached
     def _root(self) -> np.ndarray:
         spread = np.sqrt(self._matrix.diagonal())
         unit = np.where(spread > 0, spread, 1.0)

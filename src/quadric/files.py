@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from quadric.classify.classifier import Classifier
-from quadric.io import stored
-from quadric.io.atomic import AnyPath
+from quadric.atomic import AnyPath
+from quadric.model import Classifier
+from quadric.storage import records
 
 
 def save(value: Any, path: AnyPath) -> None:
@@ -12,12 +12,12 @@ def save(value: Any, path: AnyPath) -> None:
 
     The file holds statistics, never rows or code, and replaces `path` only once it is whole.
     """
-    stored.save(value.model_ if hasattr(type(value), "model_") else value, path)
+    records.save(value.model_ if hasattr(type(value), "model_") else value, path)
 
 
 def load(path: AnyPath) -> Any:
     """What `save` or the command saved. It can go on learning. Loading runs no code."""
-    value = stored.load(path)
+    value = records.load(path)
     if not isinstance(value, Classifier):
         return value
     from quadric.estimators import estimator_of

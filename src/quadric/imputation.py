@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from quadric.covariance.conditioning import incomplete_parts
+from quadric.data.device import Array
+from quadric.data.rows import Rows
 from quadric.densities import Densities
-from quadric.passes.conditioning import incomplete_parts
-from quadric.passes.device import Array
-from quadric.passes.rows import Rows
 
 
 class Imputation(NamedTuple):

@@ -4,7 +4,7 @@ import pytest
 from scipy import optimize, special, stats
 
 import quadric as q
-from quadric import em
+from quadric.fitting import em
 
 
 def holed(X, rng, share=0.2):

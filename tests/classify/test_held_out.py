@@ -3,7 +3,7 @@ import pytest
 from scipy import special, stats
 
 import quadric as q
-from quadric.classify.held_out import performance
+from quadric.analysis.held_out import performance
 
 EXACT = [
     q.QuadraticDiscriminant(),

@@ -9,9 +9,10 @@ from scipy import optimize, special, stats
 from sklearn.metrics import log_loss
 
 import quadric as q
-from quadric.classify import blend, settings
-from quadric.classify.stacking import MEMBERS
 from quadric.densities import factorise
+from quadric.families import settings
+from quadric.families.auto import blend
+from quadric.families.auto.members import MEMBERS
 
 
 def skewed(rng, rows):
@@ -67,7 +68,9 @@ def test_a_members_held_out_score_is_what_a_refit_of_it_would_add_to_the_blend(r
 def test_a_row_with_gaps_gets_the_share_of_the_bias_that_it_has_of_the_features():
     standard = factorise(np.zeros((2, 4)), np.eye(4))
     biased = replace(standard, bias=np.array([8.0, -4.0]))
-    found = biased.mend_log_density(np.array([[1.0, np.nan, np.nan, np.nan]]), np.zeros((2, 1)))
+    found = biased.corrected_log_density(
+        np.array([[1.0, np.nan, np.nan, np.nan]]), np.zeros((2, 1))
+    )
     assert found[:, 0] == pytest.approx(stats.norm.logpdf(1) + np.array([2, -1]))
 
 

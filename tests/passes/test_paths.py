@@ -14,11 +14,11 @@ from scipy import sparse, special
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import quadric as q
-from quadric.moments import Batch
+from quadric.data.batch import Batch
+from quadric.data.device import HOST
 from quadric.passes import normalise, threads
 from quadric.passes.compiled import copy_transposed
-from quadric.passes.device import HOST
-from quadric.passes.marks import marks_of
+from quadric.passes.hashes import hashes_of
 from quadric.passes.score import Distances, LinearForms
 
 WIDTHS = [1, 2, 5, 8, 23, 33, 270]
@@ -51,7 +51,7 @@ def test_moments_equal_their_definition(rng, width, dtype, order, classes, weigh
         moments = Batch.of(X, y, w if weighted else None).moments(form)
         np.testing.assert_allclose(moments.mean, means, rtol=1e-13)
         np.testing.assert_allclose(moments.scatter, scatter, rtol=1e-11, atol=1e-10)
-        np.testing.assert_allclose(moments.marks[:, 1], member @ marks_of(exact) ** 2, rtol=1e-12)
+        np.testing.assert_allclose(moments.marks[:, 1], member @ hashes_of(exact) ** 2, rtol=1e-12)
 
 
 @pytest.mark.usefixtures("either_path")

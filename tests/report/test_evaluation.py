@@ -10,7 +10,7 @@ from sklearn import metrics
 from sklearn.calibration import calibration_curve
 
 import quadric as q
-from quadric.moments import Batch
+from quadric.data.batch import Batch
 from quadric.report.evaluation import evaluate
 
 

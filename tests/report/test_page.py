@@ -11,7 +11,7 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.model_selection import LeaveOneOut, cross_val_predict
 
 import quadric as q
-from quadric.moments import Batch
+from quadric.data.batch import Batch
 from quadric.report import page
 from quadric.report.survey import survey
 

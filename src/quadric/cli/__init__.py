@@ -18,7 +18,7 @@ from quadric import __version__
 from quadric.cli import estimate, evaluate, fit, merge, predict, report, show, threads, update
 from quadric.cli.output import note
 from quadric.errors import InputError
-from quadric.io.terminal import printable
+from quadric.text import printable
 
 _COMMANDS = [
     fit.fit,

@@ -6,12 +6,12 @@ from typing import BinaryIO
 
 import numpy as np
 
-from quadric.classify.classifier import Classifier
-from quadric.classify.typicality import contributions
 from quadric.cli.data import Data
 from quadric.cli.labels import shown_order
-from quadric.io.writing import CsvWriter
-from quadric.passes.rows import Rows, as_rows
+from quadric.data.rows import Rows, as_rows
+from quadric.decide.typicality import contributions
+from quadric.model import Classifier
+from quadric.tables.writing import CsvWriter
 
 _MOST_CELLS = 1 << 20
 

@@ -7,16 +7,16 @@ from functools import reduce
 from operator import add
 from typing import Any
 
-from quadric.classify.classifier import Classifier
 from quadric.cli import threads
 from quadric.cli.decisions import applicable
 from quadric.cli.labels import Spellings
 from quadric.cli.progress import Bar
+from quadric.data.batch import Batch
+from quadric.data.rows import Names, Rows
 from quadric.errors import InputError, listed
-from quadric.io.tables import Table, open_table
-from quadric.moments import Batch
+from quadric.model import Classifier
 from quadric.passes import compiled
-from quadric.passes.rows import Names, Rows
+from quadric.tables.table import Table, open_table
 
 
 class Data:

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from quadric.classify.classifier import Classifier
-from quadric.classify.settings import Settings
 from quadric.cli.labels import Spellings, shown_order
 from quadric.cli.options import items
 from quadric.errors import InputError, listed
+from quadric.families.settings import Settings
+from quadric.model import Classifier
 
 _CLASSIFIERS = ("auto", "quadratic", "linear", "bayes", "naive", "nearest")
 _APPLIES_TO = {

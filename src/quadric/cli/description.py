@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from quadric.classify.boundary import Quadric
-from quadric.classify.classifier import Classifier
-from quadric.classify.stacking import in_words
 from quadric.cli.labels import shown_order
 from quadric.cli.output import Result, amount, counted, shown, table
+from quadric.decide.boundary import Quadric
 from quadric.errors import InputError
+from quadric.families.auto.members import in_words
+from quadric.model import Classifier
 
 MOST_COLUMNS = 10
 _LINE = 100

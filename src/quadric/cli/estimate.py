@@ -46,11 +46,11 @@ def estimate(
     from quadric.cli import models, posteriors
     from quadric.cli.data import open_data
     from quadric.inference import NormalWishart
-    from quadric.io import stored
+    from quadric.storage import records
 
     models.check_output(output, data)
     with models.turn_at(output):
-        groups = {} if prior is None else posteriors.by_group(stored.load(prior), prior)
+        groups = {} if prior is None else posteriors.by_group(records.load(prior), prior)
         known = next(iter(groups.values()), None)
         start = groups.pop(None, None)
         if groups and by is None:
@@ -64,7 +64,7 @@ def estimate(
             groups[group] = groups.get(group, start).update(moments)
         result = posteriors.describe(groups, level)
         if output is not None:
-            stored.save(groups.get(None, groups), output)
+            records.save(groups.get(None, groups), output)
     note(*rows.notes, *notes)
     present(result, as_json, posteriors.lines)
 
@@ -73,10 +73,11 @@ def _moments(rows: Data) -> tuple[dict[Any, Moments], list[str]]:
     """Each group's moments, by EM if there are gaps, and notes."""
     import numpy as np
 
-    from quadric.classify.classifier import Classifier
-    from quadric.classify.settings import Settings
-    from quadric.classify.summary import check_target
-    from quadric.moments import Batch, Moments
+    from quadric.data.batch import Batch
+    from quadric.families.settings import Settings
+    from quadric.model import Classifier
+    from quadric.moments import Moments
+    from quadric.moments.statistics import check_target
 
     def informative(batch: Batch) -> Batch:
         # EM would count a row of nothing but gaps, and so narrow the intervals.

@@ -75,13 +75,13 @@ def fit(
 
     DATA is CSV, TSV, Parquet or Excel files, or - for standard input.
     """
-    from quadric.classify.classifier import Classifier
-    from quadric.classify.held_out import performance
-    from quadric.classify.settings import Settings
+    from quadric.analysis.held_out import performance
     from quadric.cli import description, models
     from quadric.cli.data import open_data
     from quadric.cli.decisions import applicable, decided
-    from quadric.io import stored
+    from quadric.families.settings import Settings
+    from quadric.model import Classifier
+    from quadric.storage import records
 
     labelled = kind != "detector"
     if labelled and target is None:
@@ -91,7 +91,7 @@ def fit(
     chosen = applicable(kind, **{name: reading.pop(name) for name in parameters})
     settings, inputs, names = Settings(kind, prior=prior, **chosen), data, None
     if prior is not None and prior != "reference":
-        belief = models.as_posterior(stored.load(prior), prior)
+        belief = models.as_posterior(records.load(prior), prior)
         settings, inputs, names = replace(settings, prior=belief), (*data, prior), belief.names
     models.check_output(output, inputs)
 
@@ -105,6 +105,6 @@ def fit(
         result["held_out"] = held_out._asdict()
     if output is not None:
         with models.turn_at(output):
-            stored.save(model, output)
+            records.save(model, output)
     note(*rows.notes, *model.notes)
     present(result, as_json, description.lines)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from quadric.errors import InputError, listed, suggestion
-from quadric.io.cells import tidy
+from quadric.text import tidy
 
 _TRUTH = {"true": True, "false": False}
 

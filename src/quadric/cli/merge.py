@@ -12,7 +12,7 @@ from quadric.cli.output import note, present
 from quadric.errors import InputError
 
 if TYPE_CHECKING:
-    from quadric.classify.classifier import Classifier
+    from quadric.model import Classifier
 
 
 @click.command()
@@ -27,7 +27,7 @@ def merge(paths: tuple[str, ...], output: str, as_json: bool, **changes: object)
     """
     from quadric.cli import description, models
     from quadric.cli.decisions import decided
-    from quadric.io import stored
+    from quadric.storage import records
 
     models.check_output(output, ())
     with models.turn_at(output):
@@ -40,7 +40,7 @@ def merge(paths: tuple[str, ...], output: str, as_json: bool, **changes: object)
                 raise InputError(f"{path}: {error}") from None
         model = models.ready(replace(model, settings=decided(model, **changes)))
         result = description.describe(model)
-        stored.save(model, output)
+        records.save(model, output)
     note(*model.notes)
     present(result, as_json, description.lines)
 
@@ -50,7 +50,7 @@ def _spelled_like(model: Classifier, other: Classifier) -> Classifier:
     import numpy as np
 
     from quadric.cli.labels import Spellings
-    from quadric.moments.labels import encode
+    from quadric.data.labels import encode
 
     if isinstance(model.labels[0], str) == isinstance(other.labels[0], str):
         return other

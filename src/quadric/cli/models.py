@@ -5,17 +5,17 @@ from collections.abc import Iterable
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
-from quadric.classify.classifier import Classifier
+from quadric.atomic import locked, refuse_overwriting
 from quadric.cli.decisions import decided
 from quadric.errors import InputError
-from quadric.io import stored
-from quadric.io.atomic import locked, refuse_overwriting
+from quadric.model import Classifier
 from quadric.moments import Moments
+from quadric.storage import records
 
 
 def load_classifier(path: str) -> Classifier:
     """The classifier or detector in a file."""
-    model = stored.load(path)
+    model = records.load(path)
     if not isinstance(model, Classifier):
         raise InputError(f"{path} holds an estimate, not a classifier.\nMake one with quadric fit.")
     return model

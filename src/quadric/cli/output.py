@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from quadric.io.terminal import printable
+from quadric.text import printable
 
 Result = dict[str, Any]
 """What `--json` prints. The text form is made from it."""

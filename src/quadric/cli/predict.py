@@ -30,10 +30,10 @@ def predict(
     Columns are matched by name, and missing values are integrated out. A detector writes "typical"
     or "atypical", the p-value, and the feature most to blame.
     """
+    from quadric.atomic import replacing
     from quadric.cli import models
     from quadric.cli.answers import write_answers
     from quadric.cli.data import open_data
-    from quadric.io.atomic import replacing
 
     output = None if output == "-" else output
     models.check_output(output, (*data, path))

@@ -31,10 +31,10 @@ def report(
 
     The page has figures, plots and the least typical rows, and needs no network.
     """
+    from quadric.atomic import replacing
     from quadric.cli import models
     from quadric.cli.data import open_labelled
-    from quadric.io.atomic import replacing
-    from quadric.io.terminal import printable
+    from quadric.text import printable
 
     models.check_output(output, (*data, path))
     changes = {name: reading.pop(name) for name in ("priors", "costs", "reject", "alpha")}

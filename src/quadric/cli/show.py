@@ -21,15 +21,15 @@ def show(
     path: str, boundary: tuple[str, str] | None, as_json: bool, output: str | None, **changes: Any
 ) -> None:
     """Describe a saved model or estimate, or change how it decides."""
-    from quadric.classify.classifier import Classifier
     from quadric.cli import description, models
     from quadric.cli.decisions import applicable
     from quadric.cli.labels import Spellings
-    from quadric.io import stored
+    from quadric.model import Classifier
+    from quadric.storage import records
 
     models.check_output(output, ())
     with models.turn_at(output):
-        value = stored.load(path)
+        value = records.load(path)
         if not isinstance(value, Classifier):
             if any(each is not None for each in (boundary, output, *changes.values())):
                 raise InputError(f"{path} holds an estimate, for which show takes only --json.")
@@ -40,7 +40,7 @@ def show(
         pair = boundary and (spellings.require(boundary[0]), spellings.require(boundary[1]))
         result = description.describe(model, pair)
         if output is not None:
-            stored.save(model, output)
+            records.save(model, output)
     note(*model.notes)
     present(result, as_json, description.lines)
 

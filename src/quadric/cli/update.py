@@ -34,13 +34,13 @@ def update(
 
     They may be few, of one class, or of new classes. Rows with gaps take one step of EM.
     """
-    from quadric.classify.summary import check_target
     from quadric.cli import description, models
     from quadric.cli.data import open_labelled
     from quadric.cli.decisions import applicable, decided
-    from quadric.io import stored
-    from quadric.moments import Batch
-    from quadric.moments.labels import locate
+    from quadric.data.batch import Batch
+    from quadric.data.labels import locate
+    from quadric.moments.statistics import check_target
+    from quadric.storage import records
 
     def vetted(function: Callable[[Batch], Any], batch: Batch) -> Any:
         if len(new := batch.labels[locate(batch.labels, earlier.labels) < 0]) > _MOST_LONE_CLASSES:
@@ -61,7 +61,7 @@ def update(
         settings = decided(model, **changes)
         model = models.ready(replace(model, settings=settings, target=model.target or target))
         result = description.describe(model)
-        stored.save(model, output)
+        records.save(model, output)
     note(*rows.notes, *model.notes)
     if new.any():
         note(f"New classes: {listed(model.labels[new])}.")

@@ -13,13 +13,14 @@ import numpy as np
 import pandas as pd
 from dask import config, delayed
 
-from quadric.em import Fold, fit_moments
+from quadric.data.batch import Batch
+from quadric.data.rows import Data, Names, as_rows
 from quadric.engines.dask_alignment import Table, aligned, whole_rows
 from quadric.engines.fitting import Estimator, fitted, is_classifier, snapshot
 from quadric.engines.partitions import total, within
 from quadric.errors import InputError
-from quadric.moments import Batch, Moments
-from quadric.passes.rows import Data, Names, as_rows
+from quadric.fitting.em import Fold, fit_moments
+from quadric.moments import Moments
 
 if TYPE_CHECKING:
     from quadric.estimators.base import GaussianEstimator

@@ -9,8 +9,8 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 
+from quadric.data.rows import Data, positions
 from quadric.errors import InputError
-from quadric.passes.rows import Data, positions
 
 Table = da.Array | dd.DataFrame
 

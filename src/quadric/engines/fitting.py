@@ -5,10 +5,10 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import TYPE_CHECKING, TypeVar
 
-from quadric.classify.classifier import Classifier
-from quadric.em import Fold
+from quadric.data.rows import Names
 from quadric.errors import InputError
-from quadric.passes.rows import Names
+from quadric.fitting.em import Fold
+from quadric.model import Classifier
 
 if TYPE_CHECKING:
     from quadric.estimators.base import GaussianEstimator

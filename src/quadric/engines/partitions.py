@@ -8,8 +8,8 @@ from functools import reduce
 from operator import add
 from typing import Any
 
-from quadric.classify.summary import Summary
 from quadric.errors import InputError
+from quadric.moments.statistics import Summary
 
 
 def total(results: Iterable[Any]) -> Any:

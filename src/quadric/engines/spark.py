@@ -11,14 +11,14 @@ import pyarrow as pa
 from pyspark.sql import DataFrame, types
 from pyspark.sql.pandas.types import from_arrow_schema
 
-from quadric.em import fit_moments
+from quadric.data.rows import Rows
 from quadric.engines.fitting import Estimator, fitted, is_classifier, snapshot
 from quadric.engines.partitions import within
 from quadric.engines.spark_columns import Features, check_numbers, column, fields, holding, mapped
 from quadric.engines.spark_fold import SparkFold, partition_number
 from quadric.errors import InputError, listed
+from quadric.fitting.em import fit_moments
 from quadric.moments import Moments
-from quadric.passes.rows import Rows
 
 if TYPE_CHECKING:
     from quadric.estimators.base import GaussianEstimator

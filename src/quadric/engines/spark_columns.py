@@ -5,14 +5,14 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
 from pyspark.sql import Column, DataFrame, functions, types
 
+from quadric.data.rows import Rows, positions
 from quadric.errors import InputError
-from quadric.passes.rows import Rows, positions
+from quadric.lazy import cached
 
 Task = Callable[[Iterable[pa.RecordBatch]], Iterator[pa.RecordBatch]]
 
@@ -34,7 +34,7 @@ class Features:
             raise InputError("There are no feature columns.")
         return cls({field.name: _length(frame, field) for field in fields(frame, columns)})
 
-    @cached_property
+    @cached
     def names(self) -> tuple[str, ...]:
         """The features' names. Those in a vector column `v` are `v[0]`, `v[1]` and so on."""
         return tuple(

@@ -13,10 +13,10 @@ from pyspark import TaskContext
 from pyspark.sql import DataFrame, functions
 from pyspark.sql.pandas.types import to_arrow_schema
 
+from quadric.data.batch import Batch
 from quadric.engines.partitions import total, within
 from quadric.engines.spark_columns import Features, mapped, numbers
 from quadric.errors import InputError
-from quadric.moments import Batch
 
 _BRANCHES = 64
 _DRIVER_BYTES = 1 << 24

@@ -1,6 +1,5 @@
-"""The scikit-learn estimators: thin faces of `quadric.classify`."""
+"""The scikit-learn estimators: thin faces of `quadric.model`."""
 
-from quadric.classify.classifier import Classifier
 from quadric.estimators.base import GaussianEstimator
 from quadric.estimators.detector import GaussianDetector
 from quadric.estimators.discriminants import (
@@ -11,6 +10,7 @@ from quadric.estimators.discriminants import (
     NearestMean,
     QuadraticDiscriminant,
 )
+from quadric.model import Classifier
 
 _ESTIMATORS: tuple[type[GaussianEstimator], ...] = (
     AutoDiscriminant,

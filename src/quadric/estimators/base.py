@@ -12,14 +12,14 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 
-from quadric.classify.classifier import Classifier
-from quadric.classify.settings import Kind, Settings
+from quadric.data.batch import Batch
+from quadric.data.labels import encode
+from quadric.data.rows import Data, Rows, as_rows
 from quadric.errors import InputError, QuadricWarning
 from quadric.estimators.waiting import Waiting
+from quadric.families.settings import Kind, Settings
 from quadric.imputation import Imputation
-from quadric.moments import Batch
-from quadric.moments.labels import encode
-from quadric.passes.rows import Data, Rows, as_rows
+from quadric.model import Classifier
 
 _PARAMETERS = frozenset(field.name for field in fields(Settings)) - {"kind"}
 _learning = threading.RLock()

@@ -8,14 +8,14 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.utils import column_or_1d
 
-from quadric.classify.boundary import Quadric
-from quadric.classify.held_out import leave_one_out
+from quadric.analysis.held_out import leave_one_out
+from quadric.data.batch import Batch
+from quadric.data.device import HOST, Array, beside, to_host
+from quadric.data.labels import locate
+from quadric.data.rows import Data
+from quadric.decide.boundary import Quadric
 from quadric.errors import InputError
 from quadric.estimators.base import GaussianEstimator
-from quadric.moments import Batch
-from quadric.moments.labels import locate
-from quadric.passes.device import HOST, Array, beside, to_host
-from quadric.passes.rows import Data
 
 
 class GaussianClassifier(ClassifierMixin, GaussianEstimator):

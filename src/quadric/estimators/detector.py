@@ -7,10 +7,10 @@ from typing import Self
 import numpy as np
 from sklearn.base import OutlierMixin
 
-from quadric.classify.typicality import contributions
+from quadric.data.device import Array, beside
+from quadric.data.rows import Data
+from quadric.decide.typicality import contributions
 from quadric.estimators.base import GaussianEstimator
-from quadric.passes.device import Array, beside
-from quadric.passes.rows import Data
 
 _FARTHEST = np.finfo(np.float64).max
 

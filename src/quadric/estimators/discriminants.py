@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
-from quadric.classify.projection import transform
-from quadric.classify.stacking import MEMBERS, in_words
+from quadric.data.device import Array
+from quadric.data.rows import Data, as_rows
+from quadric.decide.projection import transform
 from quadric.estimators.classifier import GaussianClassifier
-from quadric.passes.device import Array
-from quadric.passes.rows import Data, as_rows
+from quadric.families.auto.members import MEMBERS, in_words
 
 
 class AutoDiscriminant(GaussianClassifier):

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from quadric.moments import Batch
-from quadric.passes.rows import Data, Rows
+from quadric.data.batch import Batch
+from quadric.data.rows import Data, Rows
 
 _MOST_CELLS = 1 << 17
 

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from quadric.data.parameters import as_finite
+from quadric.data.rows import Data, Names
 from quadric.densities import Densities, factorise
 from quadric.errors import InputError
-from quadric.parameters import as_finite
-from quadric.passes.rows import Data, Names
 
 
 def as_features(features: int | Sequence[str]) -> tuple[int, Names]:

@@ -8,12 +8,12 @@ from typing import Self
 
 import numpy as np
 
+from quadric.data.parameters import as_number
+from quadric.data.rows import Data, Names
 from quadric.inference.arguments import as_features
 from quadric.inference.family import KNOWN, KnownMean, UnknownMean
 from quadric.inference.normal_mean import NormalMean
 from quadric.inference.summaries import Value
-from quadric.parameters import as_number
-from quadric.passes.rows import Data, Names
 
 __all__ = ["GammaPrecision", "NormalGamma", "NormalMean", "NormalWishart", "WishartPrecision"]
 

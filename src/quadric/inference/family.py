@@ -12,6 +12,8 @@ from typing import ClassVar, Self
 
 import numpy as np
 
+from quadric.data.parameters import as_names, as_number, as_positive, as_symmetric, as_vector
+from quadric.data.rows import Data, Names, column_name
 from quadric.distributions import Seed, StudentT
 from quadric.errors import InputError
 from quadric.inference.arguments import as_stack, definite, factorised, not_definite
@@ -27,8 +29,6 @@ from quadric.inference.summaries import (
 from quadric.inference.wishart import Wishart, log_determinant
 from quadric.moments import Moments, as_moments
 from quadric.moments.sequential import brief
-from quadric.parameters import as_names, as_number, as_positive, as_symmetric, as_vector
-from quadric.passes.rows import Data, Names, column_name
 
 KNOWN = math.inf
 """The strength of a known mean."""

@@ -4,20 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
+from quadric.covariance.linalg import whiten
+from quadric.data.parameters import as_finite, as_names, as_positive, as_symmetric, as_vector
+from quadric.data.rows import Data, Names
 from quadric.distributions import Gaussian, Seed
 from quadric.errors import InputError
 from quadric.inference.arguments import as_features, as_stack, definite
 from quadric.inference.correlation import correlation_of
 from quadric.inference.summaries import Intervals, Value, intervals, shown, tail_probabilities
-from quadric.linalg import whiten
+from quadric.lazy import cached
 from quadric.moments import Moments, as_moments
 from quadric.moments.sequential import brief
-from quadric.parameters import as_finite, as_names, as_positive, as_symmetric, as_vector
-from quadric.passes.rows import Data, Names
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -138,7 +138,7 @@ class NormalMean:
     def _scalar(self) -> bool:
         return np.ndim(self.mean) == 0
 
-    @cached_property
+    @cached
     def _belief(self) -> Gaussian:
         if not self.proper:
             raise InputError(

@@ -11,11 +11,11 @@ from typing import Any, Self
 
 import numpy as np
 
+from quadric.data.parameters import as_finite, as_number
+from quadric.data.rows import Data, as_rows
 from quadric.errors import InputError, QuadricWarning
 from quadric.inference.summaries import Value
 from quadric.moments.sequential import brief
-from quadric.parameters import as_finite, as_number
-from quadric.passes.rows import Data, as_rows
 
 _REMEDY = "The function must fall as the estimate rises: check its sign, the step and the start."
 

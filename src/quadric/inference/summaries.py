@@ -4,8 +4,8 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
+from quadric.data.rows import Data
 from quadric.errors import InputError
-from quadric.passes.rows import Data
 
 Value: TypeAlias = Data
 """An array; in a prior stated with numbers, the same without its feature axes."""

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from quadric.covariance.linalg import log_gamma
+from quadric.data.parameters import as_draws
 from quadric.densities import Densities
 from quadric.errors import InputError
-from quadric.linalg import log_gamma
-from quadric.parameters import as_draws
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from quadric.data.labels import union
+from quadric.data.rows import Rows
 from quadric.errors import InputError
 from quadric.limits import Form, check_size, scatter_shape
-from quadric.moments.labels import union
 from quadric.passes.accumulate import accumulate
-from quadric.passes.rows import Rows
 
 TOO_LARGE = "The values are too large: their squares overflow. Rescale them."
 

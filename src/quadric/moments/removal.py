@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from quadric.data.labels import locate
+from quadric.data.rows import Names, column_name
 from quadric.errors import InputError
 from quadric.moments.classwise import ClassMoments, add_outer, exact_sum
-from quadric.moments.labels import locate
-from quadric.passes.marks import value_with_mark
-from quadric.passes.rows import Names, column_name
+from quadric.passes.hashes import value_with_hash
 
 _ROUNDING = 1e-14  # the relative error that a pass and some merges leave in a scatter
 _PRECISION = 1e-6  # the relative error that a removal may leave
@@ -120,7 +120,7 @@ def _restore_constants(rest: ClassMoments, same: np.ndarray, drift: np.ndarray) 
     """Replace constant columns' rounded means by the one near value with their hash; say where."""
     classes, columns = np.nonzero(same & np.isfinite(rest.marks[:, 0]))
     near = rest.mean[classes, columns]
-    value = value_with_mark(np.rint(rest.marks[classes, 0, columns] / rest.count[classes]), near)
+    value = value_with_hash(np.rint(rest.marks[classes, 0, columns] / rest.count[classes]), near)
     reach = drift[classes, columns] + 4 * _EPSILON * np.abs(near)
     unique = (value == 0) | (reach < _MARK_PERIOD / 2 * np.abs(near))
     close = unique & (np.abs(value - near) <= reach)

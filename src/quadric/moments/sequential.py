@@ -9,11 +9,11 @@ from typing import Any, Self
 
 import numpy as np
 
+from quadric.data.batch import NO_LABELS, Batch, check_forgetting
+from quadric.data.rows import Data, Names, as_rows, positions
 from quadric.errors import InputError
-from quadric.moments.batch import NO_LABELS, Batch, check_forgetting
 from quadric.moments.classwise import ClassMoments
 from quadric.moments.removal import subtract
-from quadric.passes.rows import Data, Names, as_rows, positions
 
 _GAP_REMEDY = "Moments need complete rows; Gaussian.fit and the classifiers take gaps."
 _PENDING_CELLS = 1 << 14

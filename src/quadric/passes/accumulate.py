@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from quadric.data.device import HOST, Array, Device, to_host
+from quadric.data.rows import Rows
 from quadric.limits import Form, scatter_shape
 from quadric.passes.compiled import WIDEST, copy_transposed, kernel
-from quadric.passes.device import HOST, Array, Device, to_host
-from quadric.passes.marks import marks_of
-from quadric.passes.rows import Rows
+from quadric.passes.hashes import hashes_of
 from quadric.passes.threads import over_spans
 
 _MOST_CANCELLED = 100  # how far the squares about the shift may exceed those about the mean
@@ -235,7 +235,7 @@ class _Totals:
         if weights is not None:
             member *= weights
         if device is HOST:
-            marks = marks_of(rows := device.widen(rows))
+            marks = hashes_of(rows := device.widen(rows))
             self.sums[present, 2] += member @ marks
             self.sums[present, 3] += member @ np.square(marks, out=marks)
         if classes.shape[0] == 1 and (self.width > 16 or device is not HOST):

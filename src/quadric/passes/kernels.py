@@ -15,9 +15,9 @@ from numba.extending import register_jitable
 from quadric.passes.lanes import (
     LANES,
     cell,
+    hashes_of,
     load,
     load_whole,
-    marks_of,
     prefetch,
     repeated,
     store,
@@ -104,7 +104,7 @@ def _gather(
                 if len(roots):
                     root = repeated(roots[np.uintp(row)])
                 values = load(block, row, j)
-                residual, mark = (values - origin) * root, marks_of(values) * root
+                residual, mark = (values - origin) * root, hashes_of(values) * root
                 if len(out):
                     store_whole(out, i - start, j, residual)
                 total, squares = total + residual * root, squares + residual * residual

@@ -15,7 +15,7 @@ from numba import config, types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
-from quadric.passes.marks import MIXER
+from quadric.passes.hashes import MIXER
 
 _FEATURES = config.CPU_FEATURES  # type: ignore[attr-defined]
 _FEATURES = binding.get_host_cpu_features().flatten() if _FEATURES is None else _FEATURES
@@ -197,8 +197,8 @@ def prefetch(builder: Any, matrix: _Matrix, i: Any, j: Any) -> None:
 
 
 @_instruction(_lanes)
-def marks_of(builder: Any, cells: Any) -> Any:
-    """What `marks.marks_of` gives."""
+def hashes_of(builder: Any, cells: Any) -> Any:
+    """What `marks.hashes_of` gives."""
     bits = builder.bitcast(cells, ir.VectorType(_INDEX, LANES))
     folded = builder.xor(bits, builder.lshr(bits, _repeated(builder, _INDEX(32))))
     words = builder.trunc(folded, ir.VectorType(_WORD, LANES))

@@ -8,8 +8,8 @@ import math
 
 import numpy as np
 
+from quadric.data.device import HOST, Array, Device
 from quadric.passes.compiled import kernel
-from quadric.passes.device import HOST, Array, Device
 
 _FLOAT = np.dtype(np.float64)
 

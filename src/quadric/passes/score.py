@@ -4,14 +4,14 @@ Values travel as classes × rows, so that NumPy's inner loops run over rows.
 """
 
 from collections.abc import Callable
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from quadric.data.device import HOST, Array, Device, to_host
+from quadric.data.rows import Rows
+from quadric.lazy import cached
 from quadric.passes.compiled import WIDEST, Kernel, copy_transposed, in_lines, kernel
-from quadric.passes.device import HOST, Array, Device, to_host
-from quadric.passes.rows import Rows
 from quadric.passes.threads import over_spans
 
 _TINY = 1 << 13  # multiply-adds below which the number of calls is all that matters
@@ -56,7 +56,7 @@ class LinearForms:
         values += intercept
         return values
 
-    @cached_property
+    @cached
     def _strips(self) -> np.ndarray:
         return _strips(self._constants.on(HOST)[0][None], triangular=False)
 
@@ -104,12 +104,12 @@ class Distances:
         ]
         return device.xp.concat(each)
 
-    @cached_property
+    @cached
     def origin(self) -> np.ndarray:
         """A point amid the centres."""
         return self.centres[0] + (self.centres - self.centres[0]).mean(axis=0)
 
-    @cached_property
+    @cached
     def whitened_centres(self) -> np.ndarray:
         """factor_k (centre_k − origin), classes × d."""
         apart = self.centres - self.origin
@@ -119,7 +119,7 @@ class Distances:
             return apart @ self.factors[0].T
         return (self.factors @ apart[:, :, None])[:, :, 0]
 
-    @cached_property
+    @cached
     def separation(self) -> float:
         """The largest whitened coordinate of a centre."""
         return float(np.abs(self.whitened_centres).max())
@@ -133,12 +133,12 @@ class Distances:
         whitened = centred * turned if self.diagonal else centred @ turned
         return device.xp.vecdot(whitened, whitened)
 
-    @cached_property
+    @cached
     def _whitening(self) -> tuple[LinearForms, "Distances"]:
         whiten = LinearForms(self.factors[0], self.origin, np.zeros(self.width))
         return whiten, Distances(self.whitened_centres, np.ones((1, self.width)))
 
-    @cached_property
+    @cached
     def _packed(self) -> tuple[np.ndarray, np.ndarray]:
         factors = np.broadcast_to(self.factors, (self.classes, *self.factors.shape[1:]))
         packed = (
@@ -146,7 +146,7 @@ class Distances:
         )
         return np.ascontiguousarray(self.centres), packed
 
-    @cached_property
+    @cached
     def _expansion(self) -> _Constants:
         whitened = self.whitened_centres
         constant = np.vecdot(whitened, whitened)[:, None]
@@ -161,12 +161,12 @@ class Distances:
         out += constant
         return device.xp.abs(out)  # rounding may leave a row at a centre just below zero
 
-    @cached_property
+    @cached
     def _low_panels(self) -> _Constants:
         # Lower bands skip more zeros, and taller ones go over the rows less often.
         return self._panels(8 * max(1, round((self.width / self.classes / 8) ** 0.5)))
 
-    @cached_property
+    @cached
     def _tall_panels(self) -> _Constants:
         return self._panels(64 * (1 + self.width // 512))
 

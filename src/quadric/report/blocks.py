@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from quadric.classify.classifier import Classifier
-from quadric.moments import Batch
-from quadric.moments.labels import locate
+from quadric.data.batch import Batch
+from quadric.data.labels import locate
+from quadric.model import Classifier
 
 _CELLS = 1 << 20
 

@@ -10,11 +10,11 @@ import numpy as np
 from scipy.special import betaincinv
 from sklearn import metrics
 
-from quadric.classify.classifier import Classifier
+from quadric.data.batch import Batch
+from quadric.data.labels import locate
+from quadric.data.rows import as_rows
 from quadric.errors import InputError, listed
-from quadric.moments import Batch
-from quadric.moments.labels import locate
-from quadric.passes.rows import as_rows
+from quadric.model import Classifier
 from quadric.report.blocks import blocks
 from quadric.report.thinning import Drawn, Thinning
 

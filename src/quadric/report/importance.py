@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from quadric.classify.classifier import Classifier
-from quadric.passes.rows import as_rows
+from quadric.data.rows import as_rows
+from quadric.model import Classifier
 from quadric.report.plane import feature_names
 from quadric.report.thinning import Drawn
 
@@ -28,7 +28,7 @@ def importances(model: Classifier, drawn: Drawn) -> list[Importance]:
     """The features by how much the log-loss rises when each in turn is integrated out."""
     pooled, moments = model.pooled, model.moments
     between = pooled.count @ pooled.apart**2
-    within = moments.diagonal.sum(axis=0)[pooled.live] * pooled.boost / pooled.scale**2
+    within = moments.diagonal.sum(axis=0)[pooled.live] * pooled.weight_scale / pooled.scale**2
     shares, live = between / (between + within), np.flatnonzero(pooled.live)
     tried = np.argsort(-shares, kind="stable")[:MOST_TRIED]
     work = MOST_TRIED * len(model.labels) * (200 * moments.width + moments.scatter[0].size)

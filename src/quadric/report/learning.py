@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from quadric.data.rows import Data, as_rows
 from quadric.errors import InputError
 from quadric.inference import (
     GammaPrecision,
@@ -18,7 +19,6 @@ from quadric.inference import (
     WishartPrecision,
 )
 from quadric.moments import Moments
-from quadric.passes.rows import Data, as_rows
 from quadric.report import canvas
 from quadric.report.plane import feature_names, feature_position
 

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from scipy import stats
 
-from quadric.classify.classifier import Classifier
-from quadric.moments import Batch
-from quadric.passes.rows import as_rows
+from quadric.data.batch import Batch
+from quadric.data.rows import as_rows
+from quadric.model import Classifier
 from quadric.report import canvas
 from quadric.report.blocks import blocks
 from quadric.report.plane import feature_names

@@ -13,11 +13,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from quadric import __version__
-from quadric.classify.classifier import Classifier
-from quadric.classify.settings import Settings
-from quadric.classify.stacking import in_words
+from quadric.data.batch import Batch
 from quadric.errors import InputError
-from quadric.moments import Batch
+from quadric.families.auto.members import in_words
+from quadric.families.settings import Settings
+from quadric.model import Classifier
 from quadric.report import canvas, plane
 from quadric.report.curves import draw_calibration, draw_confusion, draw_roc
 from quadric.report.evaluation import Evaluation, Tally

@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from quadric.classify.classifier import Classifier
-from quadric.classify.settings import Settings
+from quadric.data.rows import Names, as_rows, positions
 from quadric.errors import InputError
-from quadric.passes.rows import Names, as_rows, positions
+from quadric.families.settings import Settings
+from quadric.model import Classifier
 
 
 @dataclass(frozen=True, eq=False)

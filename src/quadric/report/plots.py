@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from quadric.classify.classifier import Classifier
+from quadric.data.batch import Batch
+from quadric.data.rows import Data
 from quadric.errors import InputError
-from quadric.moments import Batch
-from quadric.passes.rows import Data
+from quadric.model import Classifier
 from quadric.report import canvas, plane
 from quadric.report.blocks import blocks
 from quadric.report.curves import draw_calibration, draw_confusion, draw_roc

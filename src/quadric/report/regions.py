@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from quadric.classify.classifier import Classifier
+from quadric.data.rows import as_rows
 from quadric.errors import InputError
-from quadric.passes.rows import as_rows
+from quadric.model import Classifier
 from quadric.report import canvas
 from quadric.report.plane import Plane
 from quadric.report.thinning import Drawn

@@ -8,11 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from quadric.classify.classifier import Classifier
-from quadric.classify.held_out import leave_one_out
-from quadric.classify.summary import sample_capacity
+from quadric.analysis.held_out import leave_one_out
+from quadric.data.batch import Batch
 from quadric.errors import InputError
-from quadric.moments import Batch, ClassMoments
+from quadric.model import Classifier
+from quadric.moments import ClassMoments
+from quadric.moments.statistics import sample_capacity
 from quadric.report.blocks import blocks
 from quadric.report.evaluation import Evaluation, Tally
 from quadric.report.thinning import Drawn, Thinning

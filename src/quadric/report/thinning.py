@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from quadric.classify.sample import Sample
-from quadric.moments import Batch
+from quadric.data.batch import Batch
+from quadric.moments.sample import Sample
 
 
 class Drawn(NamedTuple):

@@ -1,1 +1,0 @@
-"""From class moments to a rule, and from a rule to decisions."""

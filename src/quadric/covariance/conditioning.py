@@ -1,0 +1,105 @@
+"""What a Gaussian says about the gaps in rows, with one small inverse per pattern of gaps.
+
+With precision P and residual r, the gaps m have conditional mean −P_mm⁻¹ P_mo r_o and covariance
+P_mm⁻¹. A row completed so has the squared distance of its observed part, whose covariance has
+ln|Σ_oo| = ln|Σ| + ln|P_mm|. Patterns with equally many gaps are inverted in one call.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from quadric.lazy import cached
+
+
+class _Group(NamedTuple):
+    rows: np.ndarray  # the rows that have m gaps
+    pattern: np.ndarray  # for each of them, its line in `columns`
+    columns: np.ndarray  # patterns × m
+
+
+class Gaps:
+    """Rows grouped by which of their cells are `missing` (rows × features)."""
+
+    def __init__(self, missing: np.ndarray) -> None:
+        self.missing = missing
+
+    @cached
+    def groups(self) -> list[_Group]:
+        packed = np.ascontiguousarray(np.packbits(self.missing, axis=1))
+        keys = packed.view(f"V{packed.shape[1]}")[:, 0]
+        _, first, pattern = np.unique(keys, return_index=True, return_inverse=True)
+        patterns = self.missing[first]
+        sizes = patterns.sum(axis=1)
+        groups = []
+        for size in sorted(set(sizes.tolist()) - {0}):
+            chosen = sizes == size
+            rows = np.flatnonzero(chosen[pattern])
+            columns = np.nonzero(patterns[chosen])[1].reshape(-1, size)
+            groups.append(_Group(rows, (np.cumsum(chosen) - 1)[pattern[rows]], columns))
+        return groups
+
+
+def incomplete_parts(block: np.ndarray) -> Iterator[tuple[np.ndarray, Gaps]]:
+    """The positions of a block's incomplete rows, in parts whose inverses take bounded memory."""
+    missing = np.isnan(block)
+    sizes = missing.sum(axis=1)
+    index = np.flatnonzero(sizes)
+    if len(index):
+        part = np.cumsum(sizes[index] ** 2) >> 22
+        for chosen in np.split(index, np.flatnonzero(np.diff(part)) + 1):
+            yield chosen, Gaps(missing[chosen])
+
+
+class Conditional:
+    """The gaps of some rows under one precision, a matrix or a diagonal."""
+
+    def __init__(self, gaps: Gaps, precision: np.ndarray) -> None:
+        self._missing = gaps.missing
+        self._diagonal = precision if precision.ndim == 1 else np.diagonal(precision)
+        self._groups = [] if precision.ndim == 1 else gaps.groups
+        if self._groups:
+            # A unit diagonal keeps the features' units out of the pivoting.
+            self._root = np.sqrt(self._diagonal)
+            self._unit = precision / np.outer(self._root, self._root)
+        self._blocks = [self._unit[g.columns[:, :, None], g.columns[:, None]] for g in self._groups]
+        self._inverses = [np.linalg.inv(block) for block in self._blocks]
+
+    def fill(self, residuals: np.ndarray) -> np.ndarray:
+        """Rows less the mean, with each gap's conditional mean in place."""
+        filled = np.where(self._missing, 0.0, residuals)
+        if self._groups:
+            pull = (filled * self._root) @ self._unit
+            for group, inverse in zip(self._groups, self._inverses, strict=True):
+                columns = group.columns[group.pattern]
+                cells = group.rows[:, None], columns
+                step = np.einsum("nij,nj->ni", inverse[group.pattern], pull[cells])
+                filled[cells] = -step / self._root[columns]
+        return filled
+
+    def log_determinants(self) -> np.ndarray:
+        """ln|P_mm| for each row."""
+        result = self._missing @ np.log(self._diagonal)
+        for group, block in zip(self._groups, self._blocks, strict=True):
+            result[group.rows] += np.linalg.slogdet(block)[1][group.pattern]
+        return result
+
+    def variances(self) -> np.ndarray:
+        """Each cell's conditional variance: 0 where it is observed."""
+        result = self._missing / self._diagonal
+        for group, inverse in zip(self._groups, self._inverses, strict=True):
+            cells = group.rows[:, None], group.columns[group.pattern]
+            result[cells] *= np.diagonal(inverse, axis1=1, axis2=2)[group.pattern]
+        return result
+
+    def total_covariance(self, weights: np.ndarray) -> np.ndarray:
+        """The weighted sum of the rows' conditional covariances, for a matrix precision."""
+        width = len(self._root)
+        total = np.zeros(width * width)
+        for group, inverse in zip(self._groups, self._inverses, strict=True):
+            weight = np.bincount(group.pattern, weights[group.rows])
+            cells = group.columns[:, :, None] * width + group.columns[:, None]
+            total += np.bincount(cells.ravel(), (inverse * weight[:, None, None]).ravel(), width**2)
+        total = total.reshape(width, width) / np.outer(self._root, self._root)
+        return (total + total.T) / 2

@@ -1,0 +1,1 @@
+"""Users' rows, labels and parameters, checked and lined up."""

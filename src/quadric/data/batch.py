@@ -1,0 +1,141 @@
+"""A batch of labelled, weighted rows: the unit that arrays, files and clusters all deliver."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from quadric.data.labels import encode, in_order
+from quadric.data.rows import Data, Names, Rows, as_rows, as_weights, column_name
+from quadric.errors import InputError
+from quadric.limits import Form
+from quadric.moments.classwise import TOO_LARGE, ClassMoments
+from quadric.passes.accumulate import class_counts
+
+NO_LABELS = np.zeros(1, np.int64)
+"""The one class of rows that have no classes."""
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    """Rows of classes `labels[codes]`. A row without a label has weight 0.
+
+    `presence` is what forgetting has left of each row, and is already part of `weights`.
+    """
+
+    rows: Rows
+    labels: np.ndarray
+    codes: np.ndarray
+    weights: np.ndarray | None = None
+    unlabelled: int = 0
+    presence: np.ndarray | None = None
+
+    @classmethod
+    def of(
+        cls,
+        X: Data,
+        y: Data = None,
+        weights: Data = None,
+        names: Names = None,
+        width: int | None = None,
+    ) -> Batch:
+        """Check and line up the caller's rows, labels (None for one class) and weights."""
+        rows = as_rows(X, names, width).direct()
+        if y is None:
+            codes = np.ndarray(rows.length, np.int8, bytes(1), strides=(0,))
+            return cls(rows, NO_LABELS, codes, as_weights(weights, rows.length))
+        return cls._checked(rows, *encode(y), weights)
+
+    @classmethod
+    def coded(cls, X: Data, labels: np.ndarray, codes: np.ndarray, weights: Data = None) -> Batch:
+        """A batch whose labels are already `codes` (−1 for none) into `labels`, in any order."""
+        return cls._checked(as_rows(X), *in_order(labels, codes), weights)
+
+    @classmethod
+    def _checked(cls, rows: Rows, labels: np.ndarray, codes: np.ndarray, weights: Data) -> Batch:
+        if len(codes) != rows.length:
+            raise InputError(f"X has {rows.length} rows, but y has {len(codes)} labels.")
+        weights = as_weights(weights, rows.length)
+        if not len(codes) or codes.min() >= 0:
+            return cls(rows, labels, codes, weights)
+        labelled = codes >= 0
+        weights = labelled * (1.0 if weights is None else weights)
+        return cls(rows, labels, np.maximum(codes, 0), weights, len(codes) - int(labelled.sum()))
+
+    @property
+    def steps(self) -> int:
+        """The number of rows that count, each of which ages those before it."""
+        return self.rows.length if self.weights is None else int(np.count_nonzero(self.weights))
+
+    def fold(self, function: Callable[[Batch], Any]) -> Any:
+        """The batch as a source of one batch, which EM may go through again."""
+        return function(self)
+
+    def row_weights(self, part: slice | np.ndarray = slice(None)) -> np.ndarray:
+        """The weights of some rows, as an array even if all are 1."""
+        return np.ones(len(self.codes[part])) if self.weights is None else self.weights[part]
+
+    def aged(self, forgetting: float) -> Batch:
+        """The batch with each weight multiplied by `forgetting` for every later row."""
+        if forgetting == 1:
+            return self
+        weights = self.row_weights()
+        presence = forgetting ** (self.steps - np.cumsum(weights > 0))
+        return replace(self, weights=weights * presence, presence=presence)
+
+    def moments(self, form: Form) -> ClassMoments | None:
+        """The batch's moments, or None if a row that counts has a gap."""
+        moments = ClassMoments.of(self.rows, self.labels, self.codes, self.weights, form)
+        if moments is None:
+            if not self.incomplete().any():
+                raise InputError(TOO_LARGE)
+            return None
+        if self.weights is None or not len(self.labels):
+            return moments
+        counted = (self.weights > 0) * (1.0 if self.presence is None else self.presence)
+        return replace(moments, rows=class_counts(self.codes, len(self.labels), counted))
+
+    def complete_moments(self, form: Form, remedy: str) -> ClassMoments:
+        """The batch's moments. A gap is an error, which ends with `remedy`."""
+        moments = self.moments(form)
+        if moments is None:
+            row = int(self.incomplete().argmax())
+            column = int(np.isnan(self.rows.on_host(row, row + 1)).argmax())
+            place = f"Row {row}, {column_name(self.rows.names, column)}"
+            raise InputError(f"{place} is missing (NaN). {remedy}")
+        return moments
+
+    def incomplete(self) -> np.ndarray:
+        """Which of the rows that count have gaps. An infinite value is an error."""
+        found = np.empty(self.rows.length, bool)
+        for part, block in self.rows.host_blocks():
+            self.rows.refuse_infinity(block, part.start)
+            found[part] = np.isnan(block @ np.zeros(self.rows.width))
+        return found if self.weights is None else found & (self.weights > 0)
+
+    def without(self, dropped: np.ndarray) -> Batch:
+        """The batch with weight 0 for the rows where `dropped` is true."""
+        return replace(self, weights=self.row_weights() * ~dropped)
+
+    def taken(self, index: np.ndarray) -> Batch:
+        """A copy of the rows at these ascending positions."""
+        array = self.rows.take(index)
+        return Batch(
+            Rows(array.shape, array, names=self.rows.names),
+            self.labels,
+            self.codes[index],
+            None if self.weights is None else self.weights[index],
+            presence=None if self.presence is None else self.presence[index],
+        )
+
+
+def check_forgetting(forgetting: float | None) -> float:
+    """The factor by which each new row fades the earlier ones: 1 for None."""
+    if forgetting is None:
+        return 1.0
+    if not isinstance(forgetting, int | float | np.number) or not 0 < forgetting <= 1:
+        raise InputError(f"forgetting must be above 0 and at most 1, not {forgetting!r}.")
+    return float(forgetting)

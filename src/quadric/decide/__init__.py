@@ -1,0 +1,1 @@
+"""From class densities to decisions, boundaries and p-values."""

@@ -1,0 +1,179 @@
+"""The surface between two classes, xᵀSx + 2cᵀx + F = 0."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from quadric.data.device import Array
+from quadric.data.rows import Data, Names, as_rows
+from quadric.decide.rule import Rule
+from quadric.errors import InputError
+from quadric.lazy import cached
+
+_ZERO = 1e-9  # relative to the classes' precisions, below which a coefficient is rounding
+_MOST_TERMS = 66  # a full quadric in ten features
+
+
+class Quadric:
+    """f(x) = xᵀSx + 2cᵀx + F in the user's units: negative for the first class, positive for the
+    second.
+
+    f is −2 ln of the ratio of the two classes' probabilities, shifted by any costs. For the
+    default model it is twice the gap between their scores, which has the same sign.
+
+    Attributes:
+        S: (d, d), symmetric.
+        c: (d,).
+        F: A number.
+        classes: The two labels.
+        names: The columns, if they are known.
+    """
+
+    def __init__(self, rule: Rule, pair: tuple[int, int], labels: np.ndarray, names: Names) -> None:
+        densities, both = rule.densities, list(pair)
+        self.classes: tuple[Any, ...] = tuple(labels[both].tolist())
+        self.names = names
+        if densities.dof is not None:
+            raise InputError(
+                "This model's classes are Student's t distributions, whose log densities are not "
+                "quadratic, so its boundaries are not quadrics. Use a Gaussian model for that."
+            )
+        if pair[0] == pair[1] or not rule.priors[both].all():
+            raise InputError("A boundary needs two different classes whose priors are above 0.")
+
+        def of_pair(values: Any) -> Any:
+            return values[both] if np.ndim(values) and len(values) > 1 else values
+
+        self._densities = replace(
+            densities,
+            **{
+                name: of_pair(getattr(densities, name))
+                for name in ("centres", "factors", "log_determinants", "bias", "sharpness")
+            },
+        )
+        self._lead = _lead_for_costs(rule, pair, self.classes)
+        self._rule = Rule(self._densities, rule.priors[both])
+        self._level = (
+            -2 * (self._densities.peaks + np.log(rule.priors[both])) @ [1, -1] - 2 * self._lead
+        )
+
+    def __call__(self, X: Data) -> Array:
+        """f at each row, (n,). It is evaluated about the class means, where nothing cancels."""
+        rows = as_rows(X, self.names, self._densities.centres.shape[1])
+        return self._rule.applied(rows, lambda s, *_: 2 * (s[1, :] - s[0, :] - self._lead))
+
+    @cached
+    def S(self) -> np.ndarray:
+        """(d, d), symmetric; 0 for a hyperplane."""
+        first, second = self._precisions
+        root = np.sqrt(first.diagonal() + second.diagonal())
+        return np.where(np.abs(first - second) > 1e-13 * np.outer(root, root), first - second, 0.0)
+
+    @property
+    def c(self) -> np.ndarray:
+        """(d,), half the linear coefficients."""
+        slope, _ = self._about_first_mean
+        return slope - self.S @ self._densities.centres[0]
+
+    @property
+    def F(self) -> float:
+        """The constant term."""
+        (slope, level), mean = self._about_first_mean, self._densities.centres[0]
+        return float(mean @ self.S @ mean - 2 * slope @ mean + level)
+
+    @cached
+    def kind(self) -> str:
+        """ "hyperplane", "ellipsoid", "hyperboloid" or "paraboloid", or else a degenerate case.
+
+        Those are "cone", "elliptic cylinder", "hyperbolic cylinder", "pair of hyperplanes", and
+        "empty" where one class wins everywhere.
+        """
+        live, (slope, level) = self._densities.live, self._about_first_mean
+        root = np.sqrt(sum(each.diagonal() for each in self._precisions))[live]
+        slope = slope[live] / root
+        if not self.S.any():
+            return "hyperplane" if np.abs(slope).max(initial=0) > _ZERO else "empty"
+        bends, axes = np.linalg.eigh(self.S[np.ix_(live, live)] / np.outer(root, root))
+        slope, bent = slope @ axes, np.abs(bends) > _ZERO
+        if np.abs(slope[~bent]).max(initial=0) > _ZERO * (1 + np.abs(slope).max()):
+            return "paraboloid" if bent.any() else "hyperplane"
+        at_centre = level - np.sum(slope[bent] ** 2 / bends[bent])
+        signs, cylinder = set(np.sign(bends[bent])), bent.sum() < self._densities.rank
+        if len(signs) == 2:
+            if abs(at_centre) <= _ZERO * (1 + abs(level)):
+                return "cone"
+            return "hyperbolic cylinder" if cylinder else "hyperboloid"
+        if not signs or np.sign(at_centre) in signs:
+            return "empty"
+        if cylinder:
+            return "pair of hyperplanes" if bent.sum() == 1 else "elliptic cylinder"
+        return "ellipsoid"
+
+    @property
+    def terms(self) -> int:
+        """The number of terms in the equation."""
+        return int(np.count_nonzero(np.triu(self.S)) + np.count_nonzero(self.c)) + 1
+
+    def equation(self, digits: int = 6) -> str:
+        """The equation with the columns' names, to that many significant digits."""
+        S, c = self.S, self.c
+        names = self.names or [f"x{at}" for at in range(len(c))]
+        terms = [
+            (S[i, i], f" {names[i]}²") if i == j else (2 * S[i, j], f" {names[i]}·{names[j]}")
+            for i, j in np.argwhere(np.triu(S))
+        ]
+        terms += [(2 * c[i], f" {names[i]}") for i in np.flatnonzero(c)] + [(self.F, "")]
+        text = " ".join(f"{'-+'[int(x >= 0)]} {abs(x):.{digits}g}{name}" for x, name in terms)
+        return f"{'-' * text.startswith('-')}{text[2:]} = 0"
+
+    def __str__(self) -> str:
+        first, second = self.classes
+        body = (
+            self.equation() if self.terms <= _MOST_TERMS else f"{self.terms:,} terms in S, c and F"
+        )
+        return f"{self.kind} between {first} (below 0) and {second} (above 0): {body}"
+
+    def __repr__(self) -> str:
+        return f"<Quadric: {self}>"
+
+    @cached
+    def _precisions(self) -> list[np.ndarray]:
+        factors, sharpness = self._densities.factors, self._densities.sharpness
+        precisions = [np.diag(f**2) if f.ndim == 1 else f.T @ f for f in (factors[0], factors[-1])]
+        return (
+            precisions
+            if sharpness is None
+            else [p * s for p, s in zip(precisions, sharpness, strict=True)]
+        )
+
+    @cached
+    def _about_first_mean(self) -> tuple[np.ndarray, float]:
+        """c and F with the origin at the first class's mean."""
+        first, second = self._densities.centres
+        slope = self._precisions[1] @ (second - first)
+        return slope, float(self._level - slope @ (second - first))
+
+
+def _lead_for_costs(rule: Rule, pair: tuple[int, int], classes: tuple[Any, ...]) -> float:
+    """By how much the second class's score must lead for the two risks to be equal."""
+    if rule.costs is None:
+        return 0.0
+    first, second = pair
+    regret = rule.costs[:, second] - rule.costs[:, first]
+    between = f'With these costs the boundary between "{classes[0]}" and "{classes[1]}"'
+    if np.delete(regret * (rule.priors > 0), pair).any():
+        raise InputError(
+            f"{between} is not a quadric: a third class's cost depends on which is chosen."
+        )
+    if regret[first] <= 0 or regret[second] >= 0:
+        raise InputError(f"{between} does not separate them: an error must cost more than a hit.")
+    lead = math.log(regret[first] / -regret[second])
+    if rule.tail == math.inf or lead == 0:
+        return lead
+    if np.count_nonzero(rule.priors) > 2:
+        raise InputError(f"{between} is not a quadric: their odds depend on a third class's score.")
+    return math.copysign(rule.tail * math.expm1(abs(lead) / rule.tail), lead)

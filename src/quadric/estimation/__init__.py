@@ -1,0 +1,1 @@
+"""From class moments to class densities, with and without each row."""

@@ -1,0 +1,81 @@
+"""Class moments in the coordinates where units drop out."""
+
+import numpy as np
+
+from quadric.densities import Densities, from_scaled
+from quadric.errors import InputError
+from quadric.lazy import cached
+from quadric.moments.classwise import TOO_LARGE, ClassMoments
+
+
+class ScaledMoments:
+    """The live (not constant) columns, each divided by its `scale`, so that D = I.
+
+    D_jj = (W_jj + v_j) / (F + 1), with W the pooled scatter, F its degrees of freedom and v the
+    total variance. The v gives a small scale also to a column that is constant within each class.
+
+    Attributes:
+        weight_scale: What the weights were multiplied by. Weights that average under 1 are raised
+            to average 1, or weights that sum to 1 would count as a single row.
+        count, freedom: (K,), n and n − 1.
+        centres: (K, d), the means in the user's units; the overall mean for an empty class.
+        apart: (K, live), the means less the overall mean.
+    """
+
+    def __init__(self, moments: ClassMoments) -> None:
+        self.moments = moments
+        total = float(moments.count.sum())
+        self.weight_scale = max(1.0, float(moments.rows.sum()) / total)
+        self.count, self.total = moments.count * self.weight_scale, total * self.weight_scale
+        self.freedom = np.maximum(self.count - 1, 0)
+        self.total_freedom = float(self.freedom.sum())
+        heaviest = self.count.argmax()
+        apart = (moments.mean - moments.mean[heaviest]) + moments.residue
+        shift = self.count @ (apart - apart[heaviest]) / self.total + apart[heaviest]
+        self.overall_mean, self.centres = moments.mean[heaviest] + shift, moments.mean
+        apart -= shift
+        if not self.count.all():
+            apart[self.count == 0] = 0
+            self.centres = np.where(self.count[:, None] > 0, moments.mean, self.overall_mean)
+        within = moments.diagonal.sum(axis=0) * self.weight_scale
+        with np.errstate(over="ignore"):
+            variance = (within + self.count @ apart**2) / self.total
+        if not variance.sum() < np.inf:
+            raise InputError(TOO_LARGE)
+        # Values that differ in the last bit only, such as 0.3 and 0.1 + 0.2, are one value.
+        self.live = np.sqrt(variance) > 4e-16 * np.abs(self.overall_mean)
+        self.width = int(np.count_nonzero(self.live))
+        self.scale = np.sqrt((within + variance)[self.live] / (self.total_freedom + 1))
+        self.apart = apart[:, self.live] / self.scale
+
+    def scatters(self, chosen: slice | int = slice(None)) -> np.ndarray:
+        """A new array of some classes' scaled scatters."""
+        return self._scaled(self.moments.scatter[chosen])
+
+    @cached
+    def within(self) -> np.ndarray:
+        """The scaled pooled scatter W: a matrix, or a diagonal."""
+        return self._scaled(self.moments.scatter.sum(axis=0))
+
+    @cached
+    def complete_rows(self) -> np.ndarray:
+        """(K,), how many rows had no gaps; infinity where that cannot limit the scatter's rank."""
+        if not self.moments.incomplete.any():
+            return np.full(len(self.count), np.inf)
+        return self.count - self.moments.incomplete * self.weight_scale
+
+    def densities(
+        self, factors: np.ndarray, log_determinants: np.ndarray, flat: np.ndarray | None = None
+    ) -> Densities:
+        """Gaussians about the class means, from a whitening (overwritten) in these coordinates."""
+        flat = None if flat is None else flat / self.scale
+        return from_scaled(self.centres, factors, log_determinants, self.live, self.scale, flat)
+
+    def _scaled(self, scatter: np.ndarray) -> np.ndarray:
+        diagonal = self.moments.form == "diagonal"
+        if self.width < len(self.live):
+            scatter = scatter[..., self.live]
+            scatter = scatter if diagonal else scatter[..., self.live, :]
+        return scatter * (
+            self.weight_scale / (self.scale * (self.scale if diagonal else self.scale[:, None]))
+        )

@@ -1,0 +1,1 @@
+"""Fits that go over the rows more than once."""

@@ -1,1 +1,0 @@
-"""Files: tables in, predictions out, and the model file."""

@@ -1,0 +1,225 @@
+"""A bounded, class-balanced sample of the rows, which lives in memory and is never saved.
+
+Each class keeps the rows with the smallest hashes. So the sample does not depend on the order of
+the rows or on how they were split, and samples merge. Equal rows are kept once, with their
+weights added. Under forgetting each class keeps its latest rows instead.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from quadric.data.batch import Batch
+from quadric.data.device import HOST
+from quadric.data.labels import encode
+from quadric.data.rows import Rows
+from quadric.lazy import cached
+
+_HASH_BITS = np.uint64(47)  # a key is a class's position, then a hash
+_NO_CEILING = (1 << 47) - 1
+_MOST_PARTS = 128
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """At most `capacity` rows, once the `parts` are merged into a `final` one.
+
+    `ceilings` bound each class's hashes, and `thinned` says that some rows were passed over.
+    """
+
+    capacity: int
+    latest: bool
+    parts: tuple[tuple[Batch, float], ...]
+    ceilings: dict[Any, int] = field(default_factory=dict)
+    thinned: bool = False
+    final: bool = False
+
+    @classmethod
+    def of(cls, batch: Batch, capacity: int, latest: bool = False, quick: bool = False) -> Sample:
+        """A sample of a batch. A `quick` one is taken by position, without reading other rows."""
+        length = batch.rows.length
+        if length <= capacity:
+            return cls(capacity, latest, ((batch.taken(np.arange(length)), 1.0),))
+        if quick or batch.rows.device is not HOST:
+            wanted = capacity if quick else 4 * capacity
+            index = (
+                np.arange(max(0, length - wanted), length) if latest else _scattered(length, wanted)
+            )
+            return cls(capacity, latest, ((batch.taken(index), 1.0),), thinned=True)
+        return cls(capacity, latest, ())._chosen_from(batch)
+
+    def __add__(self, later: Sample) -> Sample:
+        ceilings = self.ceilings
+        if later.ceilings:
+            ceilings = ceilings | {
+                label: min(ceiling, ceilings.get(label, ceiling))
+                for label, ceiling in later.ceilings.items()
+            }
+        parts, thinned = self.parts + later.parts, self.thinned or later.thinned
+        both = Sample(self.capacity, self.latest, parts, ceilings, thinned)
+        waiting = sum(batch.rows.length for batch, _ in parts)
+        most = max(3 * self.capacity, min(8192, (1 << 19) // parts[0][0].rows.width))
+        return both.settled if len(parts) > _MOST_PARTS or waiting > most else both
+
+    def faded(self, factor: float) -> Sample:
+        """The sample with each weight multiplied by `factor`; by −1 to take the rows out."""
+        if factor == 1:
+            return self
+        parts = tuple((batch, scale * factor) for batch, scale in self.parts)
+        return replace(self, parts=parts, final=False)
+
+    def without(self, batch: Batch) -> Sample:
+        """The sample less those of the batch's rows that it holds."""
+        gone = replace(self, capacity=2 * self.capacity + batch.rows.length, parts=())
+        return (self + gone._chosen_from(batch).faded(-1)).settled
+
+    def reordered(self, columns: list[int]) -> Sample:
+        """The sample with its columns in another order."""
+        array = self.batch.rows.array[:, columns]
+        batch = replace(self.batch, rows=Rows(array.shape, array))
+        return Sample(self.capacity, self.latest, ((batch, 1.0),), thinned=not self.whole)
+
+    @property
+    def settled(self) -> Sample:
+        """The same sample in one part."""
+        return self if self.final else self._merged
+
+    @cached
+    def _merged(self) -> Sample:
+        batches = [batch for batch, _ in self.parts]
+        labels, places = encode(np.concatenate([b.labels for b in batches if len(b.labels)]))
+        starts = np.cumsum([0] + [len(batch.labels) for batch in batches])
+        # Rows without any label have weight 0, so any class will do for them.
+        codes = [
+            np.take(places, b.codes + at, mode="clip")
+            for b, at in zip(batches, starts, strict=False)
+        ]
+        array = np.concatenate([batch.rows.array for batch in batches])
+        weights = np.concatenate([batch.row_weights() * scale for batch, scale in self.parts])
+        return self._chosen_from(
+            Batch(Rows(array.shape, array), labels, np.concatenate(codes), weights)
+        )
+
+    @property
+    def batch(self) -> Batch:
+        """The rows, sorted by class."""
+        return self.settled.parts[0][0]
+
+    @property
+    def whole(self) -> bool:
+        """Whether no row was passed over."""
+        return not self.settled.thinned
+
+    def _chosen_from(self, batch: Batch) -> Sample:
+        labels, length = batch.labels.tolist(), batch.rows.length
+        ceilings = np.array([self.ceilings.get(label, _NO_CEILING) for label in labels], np.uint64)
+        keys, index, weights = np.empty(0, np.uint64), np.empty(0, np.intp), np.empty(0)
+        step = 4 * self.capacity
+        for start in range(0, length, step):
+            stop = min(start + step, length)
+            if self.latest:
+                hashes = (length - np.arange(start, stop)).astype(np.uint64)
+            else:
+                hashes = _hashes(batch.rows, start, stop)
+            passing = hashes <= ceilings[batch.codes[start:stop]]
+            if batch.weights is not None:
+                passing &= batch.weights[start:stop] != 0
+            new = np.flatnonzero(passing) + start
+            new_keys = batch.codes[new].astype(np.uint64) << _HASH_BITS | hashes[new - start]
+            keys, index, weights = _smallest(
+                np.concatenate([keys, new_keys]),
+                np.concatenate([index, new]),
+                np.concatenate([weights, batch.row_weights(new)]),
+                ceilings,
+                self.capacity,
+            )
+        ascending = np.argsort(index)
+        array = np.empty((len(index), batch.rows.width))
+        array[ascending] = batch.rows.take(index[ascending])
+        chosen = Batch(Rows(array.shape, array), batch.labels, batch.codes[index], weights)
+        if self.latest:  # a later merge tells age by position
+            chosen = replace(
+                chosen,
+                rows=Rows(array.shape, array[ascending]),
+                codes=chosen.codes[ascending],
+                weights=weights[ascending],
+            )
+        lowered = {
+            label: int(c) for label, c in zip(labels, ceilings, strict=True) if c < _NO_CEILING
+        }
+        kept = {} if self.latest else self.ceilings | lowered
+        thinned = self.thinned or bool(lowered)
+        return Sample(self.capacity, self.latest, ((chosen, 1.0),), kept, thinned, final=True)
+
+
+def equal_share(sizes: np.ndarray, room: int) -> int:
+    """The most that each class may keep for all to fit the room; small classes leave theirs."""
+    ascending = np.sort(sizes)
+    used = np.cumsum(ascending) - ascending
+    shares = (room - used) // np.arange(len(sizes), 0, -1)
+    too_large = ascending > shares
+    return max(1, int(shares[too_large.argmax()] if too_large.any() else ascending[-1]))
+
+
+def _smallest(
+    keys: np.ndarray, index: np.ndarray, weights: np.ndarray, ceilings: np.ndarray, capacity: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each class's share of the smallest distinct keys, lowering its ceiling (in place) to fit."""
+    if not len(keys):
+        return keys, index, weights
+    if len(keys) > capacity:
+        ordered = np.sort(keys)
+        distinct = ordered[_is_first(ordered)]
+        classes = np.arange(len(ceilings) + 1, dtype=np.uint64) << _HASH_BITS
+        edges = np.searchsorted(distinct, classes)
+        share = equal_share(np.diff(edges), capacity)
+        full = np.diff(edges) > share
+        ceilings[full] = distinct[edges[:-1][full] + share - 1] & np.uint64(_NO_CEILING)
+        kept = np.flatnonzero(keys <= (classes[:-1] | ceilings)[keys >> _HASH_BITS])
+        keys, index, weights = keys[kept], index[kept], weights[kept]
+    order = np.argsort(keys)
+    first = np.flatnonzero(_is_first(keys[order]))
+    totals = np.add.reduceat(weights[order], first)
+    left = totals > 1e-9 * np.maximum.reduceat(np.abs(weights[order]), first)
+    return keys[order[first[left]]], index[order[first[left]]], totals[left]
+
+
+def _is_first(ordered: np.ndarray) -> np.ndarray:
+    return np.concatenate([[True], ordered[1:] != ordered[:-1]])
+
+
+def _hashes(rows: Rows, start: int, stop: int) -> np.ndarray:
+    """47 bits for each row: a random linear form in its 32-bit words, then mixed."""
+    sums, step = np.empty(stop - start, np.uint64), max(1, (1 << 15) // rows.width)
+    block = rows.block(start, stop) if rows.read is None else None
+    for first in range(0, stop - start, step):
+        part = (
+            block[first : first + step]
+            if block is not None
+            else rows.on_host(start + first, min(start + first + step, stop))
+        )
+        words = np.ascontiguousarray(part, np.float64).view(np.uint32).astype(np.uint64)
+        sums[first : first + step] = np.einsum("ij,j->i", words, _multipliers(2 * rows.width))
+    return _mixed(sums) >> (np.uint64(64) - _HASH_BITS)
+
+
+@lru_cache(maxsize=8)
+def _multipliers(count: int) -> np.ndarray:
+    return _mixed(np.arange(1, count + 1, dtype=np.uint64) * np.uint64(0x9E3779B97F4A7C15))
+
+
+def _mixed(values: np.ndarray) -> np.ndarray:
+    """SplitMix64's finaliser."""
+    values = (values ^ values >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
+    values = (values ^ values >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
+    return values ^ values >> np.uint64(31)
+
+
+@lru_cache(maxsize=8)
+def _scattered(length: int, wanted: int) -> np.ndarray:
+    """Ascending positions, spread evenly yet out of step with any period in the labels."""
+    return np.unique((np.arange(wanted) * 0.6180339887498949 % 1 * length).astype(np.intp))

@@ -1,0 +1,34 @@
+"""A 32-bit hash of each value, whose sums keep removal honest.
+
+When the rows removed held nearly all of a column's scatter, what is left is rounding error, and
+the column may be constant again or merely swamped. Hashes have no outliers, so their own scatter
+still tells which.
+"""
+
+import numpy as np
+
+MIXER = 0x61C88647
+"""Odd, so it can be undone, and 2³² / φ², so neighbouring values get distant marks."""
+
+_UNMIXER = pow(MIXER, -1, 1 << 32)
+
+
+def hashes_of(values: np.ndarray) -> np.ndarray:
+    """The high word xor the low word, mixed, of each value of a float64 array."""
+    bits = values.view(np.int64)
+    folded = bits >> 32
+    folded ^= bits
+    words = folded.astype(np.int32)
+    words *= MIXER
+    marks = folded.view(np.float64)
+    marks[...] = words
+    return marks
+
+
+def value_with_hash(marks: np.ndarray, near: np.ndarray) -> np.ndarray:
+    """For each mark, the value that has it and lies nearest to `near`."""
+    high = (near.view(np.int64) >> 32) + np.array([[-1], [0], [1]])
+    low = (high ^ marks.astype(np.int64) * _UNMIXER) & 0xFFFFFFFF
+    candidates = (high << 32 | low).view(np.float64)
+    candidates = np.where(marks == 0, 0.0, np.where(np.isfinite(candidates), candidates, 0.0))
+    return candidates[np.abs(candidates - near).argmin(axis=0), np.arange(len(near))]

@@ -1,0 +1,106 @@
+"""The model file: an .npz of plain arrays with a JSON header. docs/model-file.md has the format."""
+
+import json
+import math
+import os
+import zipfile
+import zlib
+from collections.abc import Callable
+from tokenize import TokenError
+from typing import Any, TypeVar
+
+import numpy as np
+
+from quadric.atomic import AnyPath, replacing
+from quadric.errors import InputError
+
+Built = TypeVar("Built")
+
+VERSION = 1
+
+_MOST_HEADER_BYTES = 1 << 28
+
+
+def write(path: AnyPath, header: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
+    """Write a model file, so that `path` is either the old file or the whole new one."""
+    text = json.dumps({"format": "quadric", "version": VERSION, **header}, allow_nan=False)
+    entries: dict[str, Any] = {"header": np.frombuffer(text.encode(), np.uint8), **arrays}
+    with replacing(path) as file:
+        np.savez(file, **entries)
+
+
+def read(path: AnyPath, build: Callable[[dict[str, Any], dict[str, np.ndarray]], Built]) -> Built:
+    """`build(header, arrays)`. Whatever it raises about them is reported as damage to the file."""
+    with open(path, "rb") as file:
+        if file.read(2) != b"PK":
+            raise InputError(f"{path} is not a quadric model file.")
+        try:
+            with zipfile.ZipFile(file) as archive:
+                if "header.npy" not in archive.namelist():
+                    raise _Foreign("is not a quadric model file")
+                # Entries are never compressed, so none can hold more than the file does.
+                if (
+                    sum(entry.file_size for entry in archive.infolist())
+                    > os.fstat(file.fileno()).st_size
+                ):
+                    raise ValueError("its entries are larger than the file")
+                header = _header(archive)
+                entries = (each for each in archive.infolist() if each.filename != "header.npy")
+                return build(
+                    header, {e.filename.removesuffix(".npy"): _array(archive, e) for e in entries}
+                )
+        except _Foreign as error:
+            raise InputError(f"{path} {error}.") from None
+        except _DAMAGE as error:
+            cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error).rstrip(".")
+            raise InputError(f"{path} is damaged or cut short: {cause}.") from None
+
+
+class _Foreign(Exception):
+    """A file that is whole, but not for this release."""
+
+
+_DAMAGE = (
+    ArithmeticError,
+    AttributeError,
+    EOFError,
+    LookupError,
+    OSError,
+    RuntimeError,
+    SyntaxError,
+    TokenError,
+    TypeError,
+    ValueError,
+    zipfile.BadZipFile,
+    zlib.error,
+)
+
+
+def _header(archive: zipfile.ZipFile) -> dict[str, Any]:
+    entry = archive.getinfo("header.npy")
+    if entry.file_size > _MOST_HEADER_BYTES:
+        raise ValueError("its header is too large")
+    header = json.loads(_array(archive, entry).tobytes())
+    if header.get("format") != "quadric":
+        raise _Foreign("is not a quadric model file")
+    if header["version"] > VERSION:
+        raise _Foreign(
+            f"has format version {header['version']}, from a newer quadric. Upgrade to open it"
+        )
+    if header["version"] != VERSION:
+        raise ValueError(f"there is no format version {header['version']}")
+    return header
+
+
+def _array(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> np.ndarray:
+    """An entry's array. Its checksum is verified, and its claimed size is not taken on trust."""
+    if entry.compress_type != zipfile.ZIP_STORED:
+        raise ValueError(f"{entry.filename} is compressed")
+    with archive.open(entry) as stream:
+        if np.lib.format.read_magic(stream) != (1, 0):
+            raise ValueError(f"{entry.filename} is not a plain array")
+        shape, _, dtype = np.lib.format.read_array_header_1_0(stream)
+        if math.prod(shape) * dtype.itemsize != entry.file_size - stream.tell():
+            raise ValueError(f"{entry.filename} does not have the size that it claims")
+    with archive.open(entry) as stream:
+        return np.lib.format.read_array(stream, allow_pickle=False)
