@@ -1,4 +1,5 @@
 import math
+from functools import cache
 
 import numpy as np
 import pytest
@@ -6,7 +7,7 @@ from hypothesis import settings
 from sklearn.datasets import load_iris, load_wine
 
 import quadric as q
-from quadric.passes import compiled
+from quadric.passes import compiled, kernels, score
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=25)
 settings.load_profile("seeded")
@@ -56,9 +57,23 @@ def blobs(rng):
     return X, y
 
 
+build_once = cache(kernels.build)
+
+
 @pytest.fixture(params=["numpy", "compiled"])
 def either_path(request, monkeypatch):
-    """Runs a test on NumPy alone, and again with the kernels for any size of input."""
-    monkeypatch.setattr(compiled, "worth_loading", 0 if request.param == "compiled" else math.inf)
-    if request.param == "numpy":
-        monkeypatch.setattr(compiled, "_loaded", {})
+    """Runs a test on NumPy alone, and again with the kernels, and checks that each was so."""
+    wanted, ran = request.param == "compiled", set()
+
+    def watched(name, dtype):
+        kernel = build_once(name, dtype)
+        return lambda *arguments: (ran.add(name), kernel(*arguments))
+
+    monkeypatch.setattr(kernels, "build", watched)
+    monkeypatch.setattr(compiled, "_loaded", {})
+    monkeypatch.setattr(compiled, "worth_loading", 0 if wanted else math.inf)
+    if wanted:
+        monkeypatch.setattr(score, "_TINY", 0)
+    yield
+    assert bool(ran) == wanted, f"kernels that ran on the {request.param} path: {ran or None}"
+    assert compiled.worth_loading == 0 or not wanted, "a kernel failed to load"

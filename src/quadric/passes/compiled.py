@@ -1,5 +1,7 @@
 """When a compiled kernel stands in for NumPy, and loading it."""
 
+import logging
+import math
 import threading
 from collections import Counter
 from collections.abc import Callable
@@ -36,12 +38,24 @@ def kernel(name: str, dtype: np.dtype, cells: int) -> Kernel | None:
     # Whoever finds another thread compiling carries on with NumPy.
     if worth and _loading.acquire(blocking=False):
         try:
-            from quadric.passes.kernels import build
-
-            found = _loaded[name, dtype] = build(name, dtype)
+            found = _load(name, dtype)
         finally:
             _loading.release()
     return found
+
+
+def _load(name: str, dtype: np.dtype) -> Kernel | None:
+    """Load a kernel. If Numba fails in any way, say so and ask it for no more."""
+    global worth_loading
+    try:
+        from quadric.passes import kernels
+
+        return _loaded.setdefault((name, dtype), kernels.build(name, dtype))
+    except Exception as error:
+        worth_loading = math.inf
+        # Not `warnings.warn`: the results are the same, so no filter should make this an error.
+        logging.getLogger("quadric").warning("Numba failed, so NumPy stands in for it: %r", error)
+        return None
 
 
 def in_lines(block: np.ndarray) -> np.ndarray:

@@ -12,6 +12,7 @@ import numpy as np
 from numba import types
 from numba.extending import register_jitable
 
+from quadric.passes.jit import jit
 from quadric.passes.lanes import (
     LANES,
     cell,
@@ -59,7 +60,9 @@ def _products(left: np.ndarray, top: int, i: int, right: np.ndarray, j: int, dep
 
 
 @_inlined
-def _by_class(codes: np.ndarray, roots: np.ndarray, order: np.ndarray, ends: np.ndarray) -> None:
+def _sort_by_class(
+    codes: np.ndarray, roots: np.ndarray, order: np.ndarray, ends: np.ndarray
+) -> None:
     """Sort the rows that have weight by class into `order`, and note where each class `ends`."""
     if len(ends) == 2 and not len(roots):
         for i in range(len(codes)):
@@ -97,19 +100,19 @@ def _gather(
     for first in range(start, stop, step):
         for j in range(0, block.shape[1], LANES):
             origin, root = load(shift, 0, j), repeated(1.0)
-            total = squares = marks = mark_squares = repeated(0.0)
+            total = squares = hashes = hash_squares = repeated(0.0)
             for i in range(first, min(first + step, stop)):
                 row, later = order[np.uintp(i)], order[np.uintp(min(i + step, last))]
                 prefetch(block, len(block) + i if cached else later, j)
                 if len(roots):
                     root = repeated(roots[np.uintp(row)])
                 values = load(block, row, j)
-                residual, mark = (values - origin) * root, hashes_of(values) * root
+                residual, hashed = (values - origin) * root, hashes_of(values) * root
                 if len(out):
                     store_whole(out, i - start, j, residual)
                 total, squares = total + residual * root, squares + residual * residual
-                marks, mark_squares = marks + mark * root, mark_squares + mark * mark
-            for m, more in enumerate((total, squares, marks, mark_squares)):
+                hashes, hash_squares = hashes + hashed * root, hash_squares + hashed * hashed
+            for m, more in enumerate((total, squares, hashes, hash_squares)):
                 store(sums, m, j, load(sums, m, j) + more)
 
 
@@ -125,6 +128,15 @@ def _add_lower(matrix: np.ndarray, panel: np.ndarray, used: int) -> None:
                     store(matrix, i + m, j, load(matrix, i + m, j) + more)
 
 
+@_inlined
+def _mirror_lower(matrices: np.ndarray) -> None:
+    """Copy the blocks below each matrix's diagonal to their places above it."""
+    for matrix in matrices:
+        for i in range(0, len(matrix), LANES):
+            for j in range(0, i, LANES):
+                transpose(matrix, i, j, matrix, j, i)
+
+
 def class_sums(
     block: np.ndarray,
     codes: np.ndarray,
@@ -135,31 +147,30 @@ def class_sums(
 ) -> None:
     """Add row-major rows, of weights `roots`² if there are any, to `sums` and `products`.
 
-    `products` has a matrix for each class, one for all, or one of size 0.
+    `products` has a matrix for each class, one for all, or one of size 0. Each chunk of rows is
+    sorted by class. A class's residuals go into a panel, which is multiplied out when it is full
+    or when the next rows belong to another matrix.
     """
-    (classes, width), size = shifts.shape, products.shape[1]
-    chunk = max(_CACHED // max(width, 8), classes * (64 if len(products) > 1 else 8), size)
+    (classes, width), size, own_matrices = shifts.shape, products.shape[1], len(products) > 1
+    chunk = max(_CACHED // max(width, 8), classes * (64 if own_matrices else 8), size)
     order, ends = np.zeros(min(chunk, len(block)), np.intp), np.empty(classes + 1, np.intp)
     panel, used = _scratch(_PANEL * (size > 0), size), 0
     for first in range(0, len(block), chunk):
         part, start = slice(first, first + chunk), 0
-        rows, weighting, final = block[part], roots[part], first + chunk >= len(block)
-        _by_class(codes[part], weighting, order, ends)
+        rows, weighting = block[part], roots[part]
+        _sort_by_class(codes[part], weighting, order, ends)
         for k in range(classes):
-            matrix = products[k % len(products)]
-            while True:
-                stop = min(start + _PANEL - used, ends[k])
+            matrix, end = products[k if own_matrices else 0], ends[k]
+            while start < end:
+                stop = min(start + _PANEL - used, end)
                 _gather(rows, order, start, stop, weighting, shifts[k:], sums[k], panel[used:])
                 used, start = used + stop - start, stop
-                if used == _PANEL or (used and (len(products) > 1 or (final and k == classes - 1))):
+                if used == _PANEL or (own_matrices and start == end):
                     _add_lower(matrix, panel, used)
                     used = 0
-                if start == ends[k]:
-                    break
-    for matrix in products:
-        for i in range(0, size, LANES):
-            for j in range(0, i, LANES):
-                transpose(matrix, i, j, matrix, j, i)
+    if used:
+        _add_lower(products[0], panel, used)
+    _mirror_lower(products)
 
 
 def transposed(source: np.ndarray, out: np.ndarray) -> None:
@@ -357,8 +368,5 @@ def build(name: str, dtype: np.dtype) -> Callable[..., Any]:
         "exp_of_negatives": (real[::1],),
         "first_largest": (given, types.intp[::1]),
     }[name]
-    options: dict[str, Any] = {"nogil": True, "fastmath": _FASTMATH, "error_model": "numpy"}
-    try:
-        return numba.njit(types.void(*arguments), cache=True, **options)(globals()[name])
-    except (RuntimeError, OSError):  # a read-only installation has no folder for the cache
-        return numba.njit(types.void(*arguments), **options)(globals()[name])
+    signature = types.void(*arguments)
+    return jit(globals()[name], signature, nogil=True, fastmath=_FASTMATH, error_model="numpy")

@@ -198,7 +198,7 @@ def prefetch(builder: Any, matrix: _Matrix, i: Any, j: Any) -> None:
 
 @_instruction(_lanes)
 def hashes_of(builder: Any, cells: Any) -> Any:
-    """What `marks.hashes_of` gives."""
+    """What `hashes.hashes_of` gives."""
     bits = builder.bitcast(cells, ir.VectorType(_INDEX, LANES))
     folded = builder.xor(bits, builder.lshr(bits, _repeated(builder, _INDEX(32))))
     words = builder.trunc(folded, ir.VectorType(_WORD, LANES))
