@@ -1,3 +1,4 @@
+import csv
 import gzip
 import io
 import os
@@ -27,12 +28,16 @@ def read(paths, target="y", **options):
     with open_table(paths, target, **options) as table:
         batches = list(table.batches())
     return SimpleNamespace(
-        features=table.features,
+        features=list(table.names),
         notes="\n".join(table.notes),
-        rows=np.vstack([batch.rows for batch in batches]),
-        labels=target and [[*b.labels, None][code] for b in batches for code in b.codes],
+        rows=np.vstack([batch.rows.array for batch in batches]),
+        labels=target and [label for batch in batches for label in labels_of(batch)],
         weights=[w for b in batches if b.weights is not None for w in b.weights],
     )
+
+
+def labels_of(batch):
+    return np.where(batch.row_weights() > 0, batch.labels[batch.codes], None).tolist()
 
 
 def assert_clean(table):
@@ -150,7 +155,7 @@ def test_standard_input_can_be_read_twice(monkeypatch):
     monkeypatch.setattr(sys, "stdin", SimpleNamespace(buffer=io.BytesIO(CLEAN.encode())))
     with open_table(["-"]) as table:
         next(table.batches())
-        assert_array_equal(next(table.batches()).rows, ROWS)
+        assert_array_equal(next(table.batches()).rows.array, ROWS)
 
 
 def test_a_named_pipe_is_read(tmp_path):
@@ -195,9 +200,9 @@ def test_a_large_file_comes_in_order_in_bounded_batches_with_progress(saved):
     path = saved("a,y\n" + "".join(f"{i}.5,label{i % 3}\n" for i in range(n)), "a[1].csv")
     with open_table(path, "y") as table:
         batches, progress = zip(*((b, table.progress) for b in table.batches()), strict=True)
-    assert max(len(batch.rows) for batch in batches) < n * 0.6
+    assert max(batch.rows.length for batch in batches) < n * 0.6
     assert 0 < progress[0] <= progress[-1] <= table.progress == 1
-    assert_array_equal(np.concatenate([b.rows[:, 0] for b in batches]), np.arange(n) + 0.5)
+    assert_array_equal(np.concatenate([b.rows.array[:, 0] for b in batches]), np.arange(n) + 0.5)
     labels = np.concatenate([b.labels[b.codes] for b in batches])
     assert set(labels[1::3]) == {"label1"}
 
@@ -311,6 +316,7 @@ MISTAKES = [
     (CLEAN + "1,2\n", {}, "line 5: the row has fewer cells"),
     (CLEAN + "1,2,3,x\n", {}, "line 5: the row has more cells"),
     (CLEAN + '1,2,"x\n3,4,z\n', {}, "line 5: a quoted cell does not end"),
+    ('a,y\n1,"x"\n2,"x\n3,"z"\n4,"z"\n', {}, "line 3: a quoted cell does not end"),
 ]
 
 
@@ -343,7 +349,7 @@ from quadric.tables.table import open_table
 from quadric.tables.writing import CsvWriter
 with open_table([{saved(CLEAN)!r}, "t.parquet", "t.xlsx"], "y") as table:
     for batch in table.batches():
-        CsvWriter(io.BytesIO(), "yab", batch.labels).write([(batch.codes, batch.rows)])
+        CsvWriter(io.BytesIO(), "yab", batch.labels).write([(batch.codes, batch.rows.array)])
 print(sorted({{"pandas", "scipy", "sklearn"}} & set(sys.modules)))
 """
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[]\n"
@@ -351,10 +357,9 @@ print(sorted({{"pandas", "scipy", "sklearn"}} & set(sys.modules)))
 
 @pytest.fixture
 def large(monkeypatch):
-    """Treats any file as a large one, read a few rows at a time."""
-    monkeypatch.setattr("quadric.tables.opening._SMALL_FILE", 0)
-    monkeypatch.setattr("quadric.tables.table._FEWEST_BATCH_ROWS", 1)
-    monkeypatch.setattr("quadric.tables.table._BATCH_CELLS", 30)
+    """Reads any file a few rows at a time."""
+    monkeypatch.setattr("quadric.tables.sources._FEWEST_PART_ROWS", 1)
+    monkeypatch.setattr("quadric.tables.sources._PART_CELLS", 30)
 
 
 @pytest.mark.parametrize("form", [*FORMS.values(), CLEAN.replace("\n", "\r")], ids=[*FORMS, "CR"])
@@ -377,6 +382,37 @@ def test_no_row_is_lost_or_repeated_around_a_cell_that_needs_mending(saved, larg
     assert_array_equal(table.rows[:, 0], [*np.arange(100) + 0.5, -7, *np.arange(100) + 0.5])
     labels = [f"k{i % 3}" for i in range(100)]
     assert table.labels == [*labels, label, *labels]
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize("quoting", [csv.QUOTE_MINIMAL, csv.QUOTE_ALL], ids=["minimal", "all"])
+def test_any_text_that_python_writes_comes_back_wherever_blocks_end(saved, large, quoting, end):
+    draw = np.random.default_rng(0).choice
+    cells = ["".join(draw([*'"",,a ', end], size=i % 7)) for i in range(1000)]
+    rows = [(note, i + 0.5, f"<{cells[-i]}>") for i, note in enumerate(cells)]
+    csv.writer(text := io.StringIO(), quoting=quoting, lineterminator=end).writerows(rows)
+    table = read(saved(f"note,a,y{end}{text.getvalue()}"), features=["a"])
+    assert list(zip(cells, table.rows[:, 0], table.labels, strict=True)) == rows
+
+
+def test_a_quote_inside_a_bare_cell_and_spaces_before_a_quoted_one_change_nothing(saved, large):
+    table = read(saved("a,y\n" + '1.5,5" nail\n2.5, "a, b"\n' * 50))
+    assert table.labels == ['5" nail', "a, b"] * 50
+
+
+@pytest.mark.parametrize("odd", [1, 50_000], ids=["quoted", "mixed"])
+def test_a_large_quoted_file_keeps_the_order_and_number_of_its_rows(saved, odd):
+    n, gap = 400_000, 70_001
+    lines = [
+        f"{i}.5,,k{i % 3}\n" if i % odd else f'"{i}.5","a,\n""b""","k{i % 3}"\n' for i in range(n)
+    ]
+    lines[gap] = f'" n/A ",,k{gap % 3}\r\n  \n'
+    text = "a,note,y\n" + "".join(lines)
+    table = read(saved(text), features=["a"])
+    assert_array_equal(table.rows[:, 0], np.where(np.arange(n) == gap, nan, np.arange(n) + 0.5))
+    assert table.labels == [f"k{i % 3}" for i in range(n)]
+    with pytest.raises(InputError, match=f'line {len(text.splitlines()) + 1}: "oops"'):
+        read(saved(text + "oops,,k0\n"), features=["a"])
 
 
 @pytest.mark.parametrize(

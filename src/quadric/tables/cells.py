@@ -1,15 +1,17 @@
 """How numbers, gaps and labels are spelled in the cells of a table."""
 
-import math
 import re
 import shlex
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from itertools import islice
 
 import numpy as np
+import pyarrow as pa
 
 from quadric.errors import InputError
+from quadric.lazy import cached
+from quadric.tables.arrays import flags, number_array, text_array, values
 from quadric.text import printable, quoted
 
 USUAL_GAPS = frozenset(
@@ -17,17 +19,11 @@ USUAL_GAPS = frozenset(
     | {"?", ".", "-", "--", "–", "—"}
 )
 
-_SPACES = " \t\r\n\u00a0\u202f"
 # Wider than what is converted, so that a column of "1,234" gets an error and is not taken for text.
 _NUMBER = re.compile(
     r"[-+−]?((\d{1,3}([.,'’\s]\d{3})+|\d+)([.,]\d*)?|[.,]\d+)(e[-+]?\d+)?|[-+]?inf(inity)?", re.I
 )
 _EITHER_MARK = re.compile(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}")
-
-
-def literal(text: str) -> str:
-    """`text` as an SQL string."""
-    return "'" + text.replace("'", "''") + "'"
 
 
 def looks_numeric(cell: str) -> bool:
@@ -38,10 +34,11 @@ def looks_numeric(cell: str) -> bool:
 
 @dataclass(frozen=True)
 class Spelling:
-    """What the user said about cells: further spellings of a gap, and the decimal mark."""
+    """Further spellings of a gap and the `decimal` mark, as the user gave them; a file's `mark`."""
 
     missing: tuple[str, ...] = ()
     decimal: str | None = None
+    mark: str = "."
 
     def __post_init__(self) -> None:
         if self.decimal not in (None, ".", ","):
@@ -51,15 +48,18 @@ class Spelling:
         """Whether a tidy cell stands for a missing number."""
         return cell.lower() in USUAL_GAPS or cell in self.missing
 
-    def is_gap_sql(self, cell: str) -> str:
-        """`is_gap` as a condition on an SQL text expression."""
-        text = f"trim(coalesce({cell}, ''), {literal(_SPACES)})"
-        usual = ", ".join(map(literal, sorted(USUAL_GAPS)))
-        given = ", ".join(map(literal, ["", *self.missing]))
-        return f"(list_contains([{usual}], lower({text})) OR list_contains([{given}], {text}))"
+    @cached
+    def gaps(self) -> list[str]:
+        """The commonest texts for which `is_gap` holds."""
+        cases = (str.lower, str.upper, str.title)
+        return [*{case(gap) for gap in USUAL_GAPS for case in cases}, *self.missing]
 
-    def decimal_mark(self, cells: Iterable[str], separator: str) -> str:
-        """The decimal mark of a file, given its first cells. "1,234" is evidence for neither."""
+    def as_in(self, cells: Iterable[str], separator: str) -> "Spelling":
+        """The spelling of a file, given its first cells."""
+        return replace(self, mark=self._decimal_mark(cells, separator))
+
+    def _decimal_mark(self, cells: Iterable[str], separator: str) -> str:
+        """The mark of most decimals. "1,234" is evidence for neither."""
         if self.decimal:
             return self.decimal
         marked = [cell for cell in cells if ("," in cell) != ("." in cell)]
@@ -73,25 +73,38 @@ class Spelling:
         ]
         return "," if 2 * sum("," in cell for cell in clear) > len(clear) else "."
 
-    def number_sql(self, cell: str, mark: str) -> str:
-        """SQL for the number in a text cell: NaN for a gap, and infinity for anything else."""
-        other = "," if mark == "." else "."
-        text = f"replace(trim({cell}, {literal(_SPACES)}), '−', '-')"
+    def numbers(self, columns: Sequence[pa.Array], rows: int) -> np.ndarray:
+        """Columns of text as rows × columns: NaN for a gap, and infinity for what is no number."""
+        import pyarrow.compute as pc
+
+        cells = pa.chunked_array(columns, pa.string()).combine_chunks()
+        found = self._plain_numbers(cells)
+        odd = np.flatnonzero(np.isinf(found))
+        cells = pc.utf8_trim_whitespace(cells.take(number_array(odd)))
+        gaps = flags(pc.is_in(pc.utf8_lower(cells), text_array([*USUAL_GAPS, "-nan"])))
+        gaps |= flags(pc.is_in(cells, text_array(self.missing))) | flags(cells.is_null())
+        found[odd] = np.where(gaps, np.nan, self._plain_numbers(self._mended(cells)))
+        return found.reshape(len(columns), rows).T
+
+    def _plain_numbers(self, cells: pa.Array) -> np.ndarray:
+        import pyarrow.compute as pc
+
+        number = rf"^[-+]?(\d+[{self.mark}]?\d*|[{self.mark}]\d+)([eE][-+]?\d+)?$"
+        plain, found = pc.match_substring_regex(cells, number), np.full(len(cells), np.inf)
+        dotted = pc.replace_substring(cells.filter(plain), self.mark, ".")
+        found[flags(plain)] = values(dotted.cast(pa.float64()))
+        return found
+
+    def _mended(self, cells: pa.Array) -> pa.Array:
+        """The cells with a plain minus, and without the marks that group thousands."""
+        import pyarrow.compute as pc
+
         # The other mark groups thousands only if the user has said which mark is which.
-        groups = "[ \u00a0\u202f'’" + (other if self.decimal else "") + "]"
-        grouped = literal(rf"[-+]?[1-9]\d{{0,2}}({groups}\d{{3}})+([{mark}]\d*)?")
-        ungrouped = f"regexp_replace({text}, {literal(groups)}, '', 'g')"
-
-        def cast(text: str) -> str:
-            if mark == ",":
-                text = f"if(contains({text}, '.'), NULL, replace({text}, ',', '.'))"
-            return f"try_cast({text} AS DOUBLE)"
-
-        # DuckDB evaluates each later case only for the few cells that the earlier ones left.
-        return f"""coalesce({cast(cell)}, CASE
-            WHEN {cell} IS NULL OR {self.is_gap_sql(cell)} THEN 'NaN'::DOUBLE
-            WHEN regexp_full_match({text}, {grouped}) THEN {cast(ungrouped)}
-            ELSE {cast(text)} END, 'Infinity'::DOUBLE)"""
+        group = "[ \u00a0\u202f'’" + (".,".replace(self.mark, "") if self.decimal else "") + "]"
+        cells = pc.replace_substring(cells, "−", "-")
+        grouped = rf"^[-+]?[1-9]\d{{0,2}}({group}\d{{3}})+([{self.mark}]\d*)?$"
+        joined = pc.replace_substring_regex(cells, group, "")
+        return pc.if_else(pc.match_substring_regex(cells, grouped), joined, cells)
 
     def blank_out(self, numbers: np.ndarray) -> None:
         """Turn the numbers that stand for a gap, such as -999, into NaN, in place."""
@@ -105,11 +118,7 @@ class Spelling:
 def why_not_a_number(cell: str) -> tuple[str, str]:
     """The cause and the way out, for a cell that gave no finite number."""
     as_missing = f"treat it as missing with --missing {printable(shlex.quote(cell[:60]))}."
-    try:
-        infinite = math.isinf(float(cell))
-    except ValueError:
-        infinite = False
-    if infinite:
+    if re.fullmatch(r"[-+]?(inf(inity)?|[\d.]+e\+?\d{3,})", cell, re.I):
         return "is infinite", f"Fix the cell, or {as_missing}"
     if _NUMBER.fullmatch(cell) and ("," in cell or "." in cell):
         return (

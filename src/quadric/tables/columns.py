@@ -5,9 +5,10 @@ from collections import Counter
 from collections.abc import Sequence
 
 from quadric.errors import InputError, listed, suggestion
+from quadric.tables.arrays import texts
 from quadric.tables.cells import Spelling, looks_numeric
 from quadric.tables.header import reads_as_data
-from quadric.tables.sources import Source
+from quadric.tables.sources import Options, Source
 from quadric.text import printable, quoted, tidy
 
 _TEXT = "not numbers"
@@ -22,16 +23,10 @@ _ONCE_UNNAMED = re.compile(r"Unnamed: 0(\.\d+)?|\.\.\.1|__index_level_\d+__")
 _NO_HEADER = "the first row holds numbers, not column names.\nAdd a row of names above it."
 
 
-def choose(
-    sources: Sequence[Source],
-    spelling: Spelling,
-    roles: Sequence[str],
-    features: Sequence[str] | None,
-    ignore: Sequence[str],
-    notes: list[str],
-) -> list[str]:
-    """The features: those asked for, or else the numeric columns that have none of the `roles`."""
-    first = sources[0]
+def choose(sources: Sequence[Source], options: Options, notes: list[str]) -> list[str]:
+    """The features: those asked for, or else the numeric columns that have no other role."""
+    first, spelling, roles = sources[0], options.spelling, options.roles
+    features, ignore = options.features, options.ignore
     if not any(source.sample for source in sources):
         raise InputError(f"{first.name}: there are no rows below the header.")
     for name, count in Counter([*roles, *(features or ())]).items():
@@ -108,10 +103,7 @@ def _no_such_column(source: Source, name: str) -> InputError:
 
 
 def _numeric_columns(
-    sources: Sequence[Source],
-    spelling: Spelling,
-    taken: set[int],
-    notes: list[str],
+    sources: Sequence[Source], spelling: Spelling, taken: set[int], notes: list[str]
 ) -> list[str]:
     first, names = sources[0], column_names(sources[0])
     # A separator at the end of each row makes a column that nobody means.
@@ -140,13 +132,13 @@ def _first_values(
     for source in sources:
         empty = [i for i in wanted if not values[i]]
         found = zip(empty, _find(source, [names[i] for i in empty]), strict=True)
-        cells = {i: source.text(places[0]) for i, places in found if places}
-        if not cells:
-            continue
-        some = [f"min({c}, 10) FILTER (NOT {spelling.is_gap_sql(c)})" for c in cells.values()]
-        [row] = source.select(", ".join(some))
-        for i, texts in zip(cells, row, strict=True):
-            values[i] = [tidy(text) for text in texts or ()]
+        sought = {i: places[0] for i, places in found if places}
+        for part in source.parts([], list(sought.values())) if sought else ():
+            for i, column in zip(sought, part.others, strict=True):
+                cells = map(tidy, texts(column)[0])
+                values[i] = values[i] or [cell for cell in cells if not spelling.is_gap(cell)][:10]
+            if all(values[i] for i in sought):
+                break
     return values
 
 

@@ -1,186 +1,162 @@
 """Separated text as a source: its separator, its header and its rows."""
 
-from __future__ import annotations
-
-import csv
+import codecs
 import gzip
-import os
 import re
-from collections.abc import Iterator, Sequence
-from itertools import chain, islice
+from collections.abc import Iterator
+from contextlib import nullcontext
+from functools import partial
+from itertools import chain
 from pathlib import Path
 from statistics import median_high
-from typing import Any, TextIO
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
 
 from quadric.errors import InputError
-from quadric.tables.cells import literal
-from quadric.tables.complaints import NOT_TEXT
-from quadric.tables.database import Database
-from quadric.tables.header import header_row
-from quadric.tables.parts import Part, Wanted
-from quadric.tables.plain import csv_parts
-from quadric.tables.sources import SAMPLE_CELLS, SAMPLE_ROWS, Options, Source, path_sql
-from quadric.text import tidy
+from quadric.tables.ahead import ahead, thread_count
+from quadric.tables.arrays import flags, matrix, values
+from quadric.tables.blocks import Block, blocks, line_ends
+from quadric.tables.header import header_row, is_split_wrongly, widened
+from quadric.tables.sources import SAMPLE_CELLS, SAMPLE_ROWS, Options, Part, Source, part_rows
+from quadric.text import quoted, tidy
 
-_BUFFER = 4 << 20
+_CODED_TEXT = pa.dictionary(pa.int32(), pa.string())
+_FEWEST_TOP_LINES = 30
 
 
 class CsvSource(Source):
-    """Separated text in UTF-8. Python reads the top of it. `copy` is where `mend` may write."""
+    """Separated text, perhaps gzipped."""
 
-    def __init__(
-        self,
-        name: str,
-        path: Path,
-        separator: str,
-        options: Options,
-        database: Database,
-        copy: Path | None = None,
-        *,
-        from_sheet: bool = False,
-    ) -> None:
+    def __init__(self, name: str, path: Path, options: Options) -> None:
         self.name, self.size = name, path.stat().st_size
-        self._path, self._separator, self._from_sheet = path, separator, from_sheet
-        self.database, self._copy, self._spelling = database, copy, options.spelling
-
-        top = self._top_rows()
+        self._path, self._encoding, self._share = path, options.encoding, 0.0
+        head = b""
+        for chunk in self._chunks(1 << 16):
+            head += chunk
+            if line_ends(head) > _FEWEST_TOP_LINES:
+                break
+        self._separator = options.separator or _likely_separator(head)
+        text, records = self._top(len(head) + 1)
+        top = [[tidy(cell) for cell in cells] for _, cells in records]
         header = header_row(top, options.wanted)
         if header is None:
             raise InputError(f"{name}: the file is empty.")
-        self._skip = header + 1
-        rows = [row for row in top[self._skip :] if any(row)]
-        self.header = _widened(top[header], rows)
+        rows = [row for row in top[header + 1 :] if any(row)]
+        self.header = widened(top[header], rows)
         width = len(self.header)
         self.sample = [(row + [""] * width)[:width] for row in rows]
-        self._mark = self._spelling.decimal_mark(chain.from_iterable(rows), separator)
+        self._spelling = options.spelling.as_in(chain.from_iterable(rows), self._separator)
         self._row_bytes = sum(len(",".join(row)) + 1 for row in rows) / len(rows) if rows else 1.0
-        if not _is_gzipped(path):
-            self.likely_rows = self.size / self._row_bytes
+        lines = text.splitlines(keepends=True)
+        self._first_line = records[header + 1][0] if rows else len(lines) + 1
+        self._first_byte = sum(map(len, lines[: self._first_line - 1]))
+        if options.separator is None and is_split_wrongly(self.header, rows):
+            raise InputError(
+                f"{name}: it is unclear whether {quoted(self._separator)} separates the cells.\n"
+                "Give the separator with --separator."
+            )
 
-        self._columns = columns = [f"c{i}" for i in range(width)]
-        # A first cell that starts with anything visible settles the question cheaply.
-        self.is_empty_row = f"if(c0 >= '!', false, trim(concat({', '.join(columns)})) = '')"
-        if width == 1:
-            self.is_empty_row = "c0 IS NULL"
+    def _chunks(self, size: int, skip: int = 0) -> Iterator[bytes]:
+        """The text in UTF-8, without a byte-order mark and the `skip` bytes after it."""
+        unpack: Any = gzip.open if self._path.suffix.lower() == ".gz" else nullcontext
+        with self._path.open("rb") as raw, unpack(raw) as file:
+            chunks: Iterator[bytes] = iter(partial(file.read, max(size, 8)), b"")
+            if self._encoding:
+                chunks = map(str.encode, codecs.iterdecode(chunks, self._encoding))
+            for chunk in chain([next(chunks, b"").removeprefix(codecs.BOM_UTF8)], chunks):
+                self._share = raw.tell() / self.size
+                yield chunk[skip:]
+                skip = max(0, skip - len(chunk))
 
-    def mend(self) -> bool:
-        copy, self._copy = self._copy, None
-        if copy is not None:
-            self._path = plain_copy(self._path, None, copy)
-        return copy is not None
+    def _top(self, size: int) -> tuple[bytes, list[tuple[int, list[str]]]]:
+        """Some text from the start, and the first of its `Block.records`."""
+        text, records, cells = b"", [], 0
+        for block in blocks(self.name, self._chunks(size), self._separator):
+            text += block.text
+            for record in block.records:
+                records.append(record)
+                cells += len(record[1])
+                if len(records) >= (SAMPLE_ROWS if cells < SAMPLE_CELLS else _FEWEST_TOP_LINES):
+                    return text, records
+        return text, records
 
-    def _plain_parts(self, wanted: Wanted) -> Iterator[Part]:
-        first = next(islice(self._records(), self._skip, None), None)
-        if first is None:
-            return
-        opener: Any = gzip.open if _is_gzipped(self._path) else open
-        with opener(self._path, "rb") as file:
-            for part in csv_parts(
-                file,
-                wanted,
-                skip=first[0] - 1,
-                width=len(self.header),
-                separator=self._separator,
-                mark=self._mark,
-                spelling=self._spelling,
-                row_bytes=self._row_bytes,
-            ):
-                yield part._replace(share=os.lseek(file.fileno(), 0, os.SEEK_CUR) / self.size)
+    def _parts(self, numeric: list[int], others: list[int]) -> Iterator[Part]:
+        width = len(numeric) + len(others)
+        size = int(part_rows(width) * min(self._row_bytes, 25 * width))
+        chunks = self._chunks(size, self._first_byte)
+        cut = blocks(self.name, chunks, self._separator, self._first_line)
+        parts = ahead(
+            lambda each: self._part(*each, numeric, others),
+            ((block, self._share) for block in cut),
+            1 if size > 1 << 25 else thread_count(),
+        )
+        return (part for part in parts if len(part.filled))
 
-    def _relation(self) -> str:
-        return f"""read_csv({path_sql(self._path)}, auto_detect=false, header=false,
-            skip={self._skip}, columns={dict.fromkeys(self._columns, "VARCHAR")},
-            delim={literal(self._separator)}, quote='"', escape='"', comment='', strict_mode=true,
-            compression='{"gzip" if _is_gzipped(self._path) else "none"}', buffer_size={_BUFFER},
-            allow_quoted_nulls=false, hive_partitioning=false)"""
+    def _part(self, block: Block, share: float, numeric: list[int], others: list[int]) -> Part:
+        d, coded = len(numeric), dict.fromkeys(others, _CODED_TEXT)
+        plain = {"null_values": self._spelling.gaps, "decimal_point": self._spelling.mark}
+        try:
+            types = dict.fromkeys(numeric, pa.float64()) | coded
+            columns = block.parse(len(self.header), types, None, **plain)
+            numbers = matrix([values(column) for column in columns[:d]], len(columns[0]))
+        except pa.ArrowInvalid:  # A cell is no plain number, or a row is ragged.
+            columns = self._parse_carefully(block, dict.fromkeys(numeric, pa.string()) | coded)
+            numbers = self._spelling.numbers(columns[:d], len(columns[0]))
+        filled = self._filled(block, numbers) if d else np.ones(len(numbers), bool)
+        return Part(numbers, columns[d:], filled, share, partial(self._locate, block))
 
-    def numbers(self, columns: Sequence[int]) -> list[str]:
-        cells = [f"c{i}" for i in columns]
-        # An expression per column runs faster, but takes a millisecond each to plan.
-        if len(cells) <= 16:
-            return [self._spelling.number_sql(cell, self._mark) for cell in cells]
-        number = self._spelling.number_sql("cell", self._mark)
-        return [f"list_transform([{', '.join(cells)}], lambda cell: {number})"]
+    def _parse_carefully(self, block: Block, types: dict[int, pa.DataType]) -> list[pa.Array]:
+        """Pass over ragged rows with nothing in them, and name any other fault."""
+        ragged: list[Any] = []
+        columns = block.parse(len(self.header), types, ragged)
+        if any(row.text.replace(self._separator, "").strip() for row in ragged):
+            for line, cells in block.records:
+                if len(cells) != len(self.header) and any(map(tidy, cells)):
+                    more_or_fewer = "more" if len(cells) > len(self.header) else "fewer"
+                    raise InputError(
+                        f"{self._place(line)}: the row has {more_or_fewer} cells than the "
+                        f"header's {len(self.header)}.\n"
+                        "Fix or remove the row, or give the right separator with --separator."
+                    )
+        return columns
 
-    def text(self, column: int) -> str:
-        return f"c{column}"
+    def _filled(self, block: Block, numbers: np.ndarray) -> np.ndarray:
+        """Which rows have something in a cell, be it only "NA" or in an unused column."""
+        width, gaps = len(self.header), np.isnan(numbers[:, 0])
+        if not gaps.any() or not np.isnan(numbers[gaps]).all(axis=1).any():
+            return np.ones(len(numbers), bool)
+        from pyarrow.compute import match_substring_regex
 
-    def locate(self, row: int, column: int) -> tuple[str, str]:
-        below = islice(enumerate(self._records(), 1), self._skip, None)
-        # DuckDB passes over blank lines, except in a file of one column.
-        counted = (each for each in below if each[1][1] or len(self.header) == 1)
-        number, (line, cells) = next(islice(counted, row, None))
-        place = f"row {number}" if self._from_sheet else f"line {line}"
-        return f"{self.name}, {place}", tidy(cells[column]) if cells else ""
+        # In a file of one column, a pair of quotes is how a gap is written.
+        nulls = {"strings_can_be_null": True, "quoted_strings_can_be_null": width > 1}
+        types = dict.fromkeys(range(width), pa.string())
+        cells = pa.concat_arrays(block.parse(width, types, [], null_values=[""], **nulls))
+        return flags(match_substring_regex(cells, r"^$|\S")).reshape(width, -1).max(axis=0)
 
-    def _records(self) -> Iterator[tuple[int, list[str]]]:
-        """Each row with the line on which it starts, which DuckDB does not keep."""
-        with _open_text(self._path) as file:
-            reader = csv.reader(file, delimiter=self._separator, skipinitialspace=True)
-            line = 1
-            for cells in reader:
-                yield line, cells
-                line = reader.line_num + 1
+    def _locate(self, block: Block, row: int, column: int) -> tuple[str, str]:
+        line, cells = [each for each in block.records if len(each[1]) == len(self.header)][row]
+        return self._place(line), tidy(cells[column])
 
-    def _top_rows(self) -> list[list[str]]:
-        rows, cells = [], 0
-        for _, row in islice(self._records(), SAMPLE_ROWS):
-            rows.append([tidy(cell) for cell in row])
-            cells += len(row)
-            if cells > SAMPLE_CELLS and len(rows) > 30:
-                break
-        return rows
+    def _place(self, line: int) -> str:
+        return f"{self.name}, line {line}"
 
 
-def find_separator(path: Path, database: Database, top: Path) -> str:
-    """DuckDB's view of the separator, from the first line that is no short title.
+class SheetSource(CsvSource):
+    """A sheet's copy as text, in which places are still rows of the sheet."""
 
-    Shown the rows too, it lets their decimal commas outvote the header, and is slow on wide ones.
+    def _place(self, line: int) -> str:
+        cut = blocks(self.name, self._chunks(1 << 20), self._separator)
+        return f"{self.name}, row {sum(at <= line for each in cut for at, _ in each.records)}"
+
+
+def _likely_separator(head: bytes) -> str:
+    """The commonest mark in the first line that is no short title.
+
+    The rows below have no say, or their decimal commas would outvote the header.
     """
-    with _open_text(path) as file:
-        lines = re.sub(r'(?<![^,;|\s])"[^"]*"', "quoted", "".join(islice(file, 30))).split("\n")
-    marks = {line: len(re.findall("[,;|\t]", line)) for line in lines}
-    usual = median_high([count for count in marks.values() if count] or [0])
-    line = next((line for line in marks if 3 * marks[line] > usual), ",")
-    if len(kinds := set(re.findall("[,;|\t]", line))) == 1:
-        return kinds.pop()
-    top.write_text(line, encoding="utf-8")
-    query = f"""SELECT Delimiter FROM sniff_csv({path_sql(top)}, header=false, all_varchar=true,
-        quote='"', escape='"', comment='', ignore_errors=true, buffer_size={_BUFFER})"""
-    return str(database.rows(query)[0][0])
-
-
-def is_split_wrongly(source: Source) -> bool:
-    """Whether another separator is left inside the header and, beside a digit, the first row."""
-    header, row = "".join(source.header), "".join(chain(*source.sample[:1]))
-    return any(mark in header and re.search(rf"\d{mark}|{mark}\d", row) for mark in ";\t")
-
-
-def plain_copy(path: Path, encoding: str | None, copy: Path) -> Path:
-    """A copy in UTF-8 with one kind of line end and no lines of spaces, as DuckDB requires."""
-    with _open_text(path, encoding) as file, copy.open("w", encoding="utf-8") as plain:
-        plain.write(file.readline().removeprefix("\ufeff"))
-        plain.writelines(line if line.strip(" \n") else "\n" for line in file)
-    return copy
-
-
-def _widened(header: list[str], rows: list[list[str]]) -> list[str]:
-    """The header, with an unnamed column if every row has one cell more."""
-    if len(header) < 2 or {len(row) for row in rows} != {len(header) + 1}:
-        return header
-    if not any(row[-1] for row in rows):
-        return [*header, ""]
-    # R's write.table gives its row names no heading.
-    return ["", *header] if len({row[0] for row in rows}) == len(rows) else header
-
-
-def _open_text(path: Path, encoding: str | None = None) -> TextIO:
-    opener: Any = gzip.open if _is_gzipped(path) else open
-    try:
-        return opener(path, "rt", encoding=encoding or "utf-8-sig")
-    except LookupError as error:
-        raise InputError(f'There is no encoding "{encoding}".\n{NOT_TEXT}') from error
-
-
-def _is_gzipped(path: Path) -> bool:
-    return path.suffix.lower() == ".gz"
+    lines = re.sub(rb'"(?<![^,;|\s]")[^"]*"', b"quoted", head).splitlines()[:_FEWEST_TOP_LINES]
+    counts = [[line.count(mark) for mark in b",\t;|"] for line in lines]
+    usual = median_high([sum(each) for each in counts if any(each)] or [0])
+    return ",\t;|"[np.argmax(next((each for each in counts if 3 * sum(each) > usual), 0))]

@@ -1,41 +1,32 @@
-"""A column of class labels, from text to codes."""
+"""Labels that look like slips."""
 
 import re
 import unicodedata
-from collections.abc import Collection
+from collections.abc import Iterable
 
-import numpy as np
-
-from quadric.tables.parts import Texts
-from quadric.text import quoted, tidy
+from quadric.text import quoted
 
 _SELDOM_A_CLASS = {"na", "n/a", "#n/a", "<na>", "nan", "null", "?", "total", "grand total"}
 _MOST_REMEMBERED = 10_000
 _MOST_NOTES = 5
 
 
-class LabelCoder:
-    """Codes each batch's labels, and adds to `notes` when one looks like a slip."""
+class LabelSlips:
+    """Remarks on labels, each made once."""
 
-    def __init__(self, missing: Collection[str], notes: list[str]) -> None:
-        self._missing = {"", *missing}
-        self._notes = notes
+    def __init__(self) -> None:
+        self._notes: list[str] = []
         self._notes_left = _MOST_NOTES
         self.seen: set[str] = set()
         self._by_likeness: dict[str, str] = {}
 
-    def encode(self, texts: Texts) -> tuple[np.ndarray, np.ndarray]:
-        """The distinct labels, and each row's index into them, or -1."""
-        labels: dict[str, int] = {}
-        recoded = [
-            -1 if label in self._missing else labels.setdefault(label, len(labels))
-            for label in map(tidy, texts.distinct)
-        ]
+    def notes_on(self, labels: Iterable[str]) -> list[str]:
+        """What is new to say after these labels."""
+        self._notes = []
         for label in labels:
             if label not in self.seen and len(self.seen) < _MOST_REMEMBERED:
                 self._meet(label)
-        codes = np.array(recoded, dtype=np.intp)[texts.indices]
-        return np.array(list(labels), dtype=object), codes
+        return self._notes
 
     def _meet(self, label: str) -> None:
         self.seen.add(label)

@@ -1,19 +1,18 @@
 """A spreadsheet, copied to CSV so that its cells are read by the same rules."""
 
 import csv
-from collections.abc import Collection
 from pathlib import Path
 
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook
 
 from quadric.errors import InputError, listed, suggestion
+from quadric.tables.sources import Options
 from quadric.text import printable, quoted, tidy
 
 
-def sheet_to_csv(
-    name: str, path: Path, sheet: str | None, wanted: Collection[str], copy: Path
-) -> list[str]:
-    """Write `sheet`, or else the likeliest one, to `copy` row for row. Returns notes."""
+def sheet_to_csv(name: str, path: Path, options: Options, copy: Path) -> list[str]:
+    """Write the sheet asked for, or else the likeliest, to `copy` row for row. Returns notes."""
+    sheet, wanted = options.sheet, options.wanted
     try:
         with CalamineWorkbook.from_path(path) as book:
             titles = book.sheet_names
@@ -41,12 +40,11 @@ def sheet_to_csv(
     return [f"{name}: read the sheet {quoted(chosen.name)}, not {others}. Choose with --sheet."]
 
 
-def _promise(sheet: CalamineSheet, wanted: Collection[str]) -> tuple[int, bool]:
+def _promise(sheet: CalamineSheet, wanted: set[str]) -> tuple[int, bool]:
     """How many `wanted` names the top of a sheet has, and whether it has numbers."""
     cells = {cell for row in sheet.to_python(nrows=100) for cell in row}
     texts = {tidy(str(_as_shown(cell))).casefold() for cell in cells}
-    names = sum(name.casefold() in texts for name in wanted)
-    return names, any(isinstance(cell, float | int) for cell in cells)
+    return len(wanted & texts), any(isinstance(cell, float | int) for cell in cells)
 
 
 def _as_shown(cell: object) -> object:

@@ -1,20 +1,18 @@
 """Predictions as CSV, a batch at a time."""
 
-from __future__ import annotations
-
 import csv
 import io
 import re
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, BinaryIO
+from typing import BinaryIO
 
 import numpy as np
+import pyarrow as pa
+from pyarrow.csv import WriteOptions, write_csv
 
 from quadric.tables.ahead import ahead, thread_count
+from quadric.tables.arrays import number_array, text_array
 from quadric.text import printable
-
-if TYPE_CHECKING:
-    import pyarrow as pa
 
 _FORMULA = re.compile(r"\s*[=+\-@]")
 _HARMLESS = re.compile(r"[+-]+|[+-](\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
@@ -36,8 +34,8 @@ class CsvWriter:
     ) -> None:
         texts = [as_text(str(text)) for text in (*labels, *remarks)]
         self._file = file
-        self._labels = _text_array(texts[: len(labels)])
-        self._remarks = _text_array(texts[len(labels) :])
+        self._labels = text_array(texts[: len(labels)])
+        self._remarks = text_array(texts[len(labels) :])
         # Arrow quotes every text or none, and bare labels are kinder to `cut` and `grep`.
         self._quoting = "needed" if re.search('[",]', "".join(texts)) else "none"
         line = io.StringIO()
@@ -55,11 +53,8 @@ class CsvWriter:
     def _lines(
         self, codes: np.ndarray, numbers: np.ndarray, remarks: np.ndarray | None = None
     ) -> pa.Buffer:
-        import pyarrow as pa
-        from pyarrow.csv import WriteOptions, write_csv
-
         columns = [_coded_array(codes, self._labels)]
-        columns += [_number_array(column, present=~np.isnan(column)) for column in numbers.T]
+        columns += [number_array(column, present=~np.isnan(column)) for column in numbers.T]
         if remarks is not None:
             columns.append(_coded_array(remarks, self._remarks))
         batch = pa.RecordBatch.from_arrays(columns, names=[""] * len(columns))
@@ -79,28 +74,5 @@ def as_text(text: str) -> str:
     return f"'{text}" if _FORMULA.match(text) and not _HARMLESS.fullmatch(text) else text
 
 
-# Arrays are built from buffers because `pyarrow.array` imports pandas.
-
-
-def _number_array(values: np.ndarray, present: np.ndarray) -> pa.Array:
-    import pyarrow as pa
-
-    buffers = np.packbits(present, bitorder="little"), np.ascontiguousarray(values)
-    kind = pa.from_numpy_dtype(values.dtype)
-    return pa.Array.from_buffers(kind, len(values), [pa.py_buffer(each) for each in buffers])
-
-
 def _coded_array(codes: np.ndarray, texts: pa.Array) -> pa.Array:
-    import pyarrow as pa
-
-    indices = _number_array(codes.astype(np.int32), present=codes >= 0)
-    return pa.DictionaryArray.from_arrays(indices, texts)
-
-
-def _text_array(texts: Sequence[str]) -> pa.Array:
-    import pyarrow as pa
-
-    encoded = [text.encode() for text in texts]
-    offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int32)
-    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded))]
-    return pa.Array.from_buffers(pa.string(), len(texts), buffers)
+    return pa.DictionaryArray.from_arrays(number_array(codes.astype(np.int32), codes >= 0), texts)
