@@ -84,7 +84,7 @@ class CsvSource(Source):
 
     def _parts(self, numeric: list[int], others: list[int]) -> Iterator[Part]:
         width = len(numeric) + len(others)
-        size = int(part_rows(width) * min(self._row_bytes, 25 * width))
+        size = int(part_rows(width) * min(self._row_bytes, 8 * width))
         chunks = self._chunks(size, self._first_byte)
         cut = blocks(self.name, chunks, self._separator, self._first_line)
         parts = ahead(
