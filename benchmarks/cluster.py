@@ -14,6 +14,7 @@ import sys
 import threading
 import time
 from contextlib import contextmanager
+from dataclasses import replace
 from importlib.metadata import version
 from importlib.util import find_spec
 
@@ -26,7 +27,7 @@ from distributed import Client, LocalCluster, wait
 import quadric as q
 from quadric.data.batch import Batch
 from quadric.engines.partitions import total
-from quadric.moments.statistics import Summary
+from quadric.moments.statistics import Statistics
 
 WIDTH, CLASSES, PARTITION = 32, 5, 250_000
 DASK_ML_ROWS = 4_000_000
@@ -140,7 +141,9 @@ def compared(name, ours, theirs):
     moments = model.model_.moments
     np.testing.assert_allclose(means, model.means_, rtol=1e-8)
     # MLlib adds a billionth of the largest variance to each.
-    np.testing.assert_allclose(variances, moments.scatter / moments.count[:, None], rtol=1e-6)
+    np.testing.assert_allclose(
+        variances, moments.scatter.values / moments.count[:, None], rtol=1e-6
+    )
     times = f"{our_time:.2f}", f"{their_time:.2f}", f"{their_time / our_time:.1f}x"
     return name, f"{moments.count.sum():,.0f}", *times
 
@@ -217,7 +220,8 @@ def moved(size):
     rng, lines = np.random.default_rng(0), []
     for width, classes in [(8, 3), (WIDTH, CLASSES), (256, 10)]:
         batch = Batch.of(rng.random((50_000, width)), np.arange(50_000) % classes)
-        results = (total([Summary.of(batch, kind().settings, hold=False)]) for kind in kinds)
+        needs = (replace(kind.unfitted.family.needs, local=False) for kind in kinds)
+        results = (total([Statistics.of(batch, each)]) for each in needs)
         lines.append((width, classes, *(f"{len(pickle.dumps(each)):,}" for each in results)))
     header = ["Features", "Classes", *(kind.__name__ for kind in kinds)]
     table("Bytes that leave a partition", header, lines)

@@ -59,12 +59,6 @@ def awkward_rows(rng):
     return (rows + rng.choice([0, 0.1, 1e4, -1e9], width)) * 10.0 ** rng.integers(-9, 9, width)
 
 
-@pytest.fixture(params=["numpy", "compiled"])
-def either_pass(request, monkeypatch):
-    monkeypatch.setattr(compiled, "worth_loading", 0 if request.param == "compiled" else np.inf)
-    monkeypatch.setattr(compiled, "_loaded", {})
-
-
 @pytest.mark.parametrize("dtype", [*"?bBhHiIqQefdg", ">f8", ">f4", ">i4", object])
 def test_every_dtype_is_summed_in_double_precision(dtype):
     rows = ROWS > 5 if dtype == "?" else np.abs(ROWS * 7).astype(dtype)
@@ -72,7 +66,7 @@ def test_every_dtype_is_summed_in_double_precision(dtype):
     assert_moments_of(one_by_one(rows), rows)
 
 
-@pytest.mark.usefixtures("either_pass")
+@pytest.mark.usefixtures("either_path")
 @pytest.mark.parametrize("width", [3, 40])
 def test_every_memory_order_gives_numpys_covariance(width):
     rows = np.random.default_rng(1).normal(size=(500, width))
@@ -101,7 +95,7 @@ def test_a_memory_map_is_not_copied_whole(tmp_path, monkeypatch, dtype, order):
     assert_allclose(moments.covariance(), np.cov(block.T, ddof=0), atol=1e-11)
 
 
-@pytest.mark.usefixtures("either_pass")
+@pytest.mark.usefixtures("either_path")
 @pytest.mark.parametrize("way", [Moments.of, one_by_one, merged])
 @pytest.mark.parametrize(
     "rows",
@@ -119,7 +113,7 @@ def test_hard_columns_keep_twelve_digits(way, rows):
     assert_moments_of(way(rows), rows)
 
 
-@pytest.mark.usefixtures("either_pass")
+@pytest.mark.usefixtures("either_path")
 def test_weights_are_frequencies():
     weights = np.arange(60) % 4
     for moments in (Moments.of(ROWS, weights), one_by_one(ROWS, weights)):
@@ -195,7 +189,7 @@ def test_removing_a_row_that_swamped_the_others_says_that_precision_is_lost(outl
         Moments.of([outlier, *rest]) - Moments.of([outlier])
 
 
-@pytest.mark.usefixtures("either_pass")
+@pytest.mark.usefixtures("either_path")
 @pytest.mark.parametrize("constant", [0.0, 0.1, -7.3, 1e9 + 0.1])
 def test_a_column_is_constant_again_without_the_only_rows_in_which_it_varied(constant):
     rows = ROWS.copy()
@@ -205,7 +199,7 @@ def test_a_column_is_constant_again_without_the_only_rows_in_which_it_varied(con
     assert_moments_of(rest.update(rows[4:9]), np.vstack([rows[4:], rows[4:9]]))
 
 
-@pytest.mark.usefixtures("either_pass")
+@pytest.mark.usefixtures("either_path")
 @pytest.mark.parametrize("rest", [[1000, 1001, 1002], [1e4, 1e4 + 1], [1, 1 + 2**-50]])
 @pytest.mark.parametrize("ratio", [1e3, 1e5, 1e6])
 def test_nearly_equal_values_are_not_taken_for_a_constant(rest, ratio):

@@ -5,16 +5,18 @@ from __future__ import annotations
 import math
 import warnings
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 
+from quadric.covariance import FullCovariance
 from quadric.covariance.linalg import RANK_TOLERANCE
 from quadric.data.batch import Batch
 from quadric.data.device import Array
 from quadric.data.parameters import as_draws, as_names, as_positive, as_symmetric, as_vector
 from quadric.data.rows import Data, Names, Rows, as_rows, positions
-from quadric.densities import factorise, log_decay
+from quadric.densities import Densities, log_decay
 from quadric.errors import InputError, QuadricWarning
 from quadric.fitting import em
 from quadric.imputation import Imputation, impute
@@ -40,7 +42,9 @@ class _Elliptical:
         self._matrix = as_symmetric(matrix, len(self._centre), matrix_name)
         self._dof = None if dof is None else np.array([dof], np.float64)
         self.names = as_names(names, len(self._centre))
-        self._densities = factorise(self._centre[None], self._matrix, self._dof, matrix_name)
+        self._densities = Densities(
+            self._centre[None], FullCovariance.of(self._matrix, matrix_name), self._dof
+        )
 
     def logpdf(self, X: Data) -> Array:
         """The log density of each row, (n,), or of a single point. Gaps are integrated out."""
@@ -82,9 +86,9 @@ class _Elliptical:
         distance = float(known.squared_distance(point[None])[0])
         if distance == math.inf:
             raise InputError("These values are impossible: the distribution never varies that way.")
-        factor = known._densities.factors[0]
-        slopes = self._matrix[np.ix_(rest, given)] @ factor.T
-        centre = self._centre[rest] + slopes @ (factor @ (point - known._centre))
+        whiten = partial(known._densities.covariance.whiten, 0)
+        slopes = whiten(self._matrix[np.ix_(rest, given)])
+        centre = self._centre[rest] + slopes @ whiten(point - known._centre)
         before = self._matrix[np.ix_(rest, rest)]
         matrix = before - slopes @ slopes.T
         varies = matrix.diagonal() > RANK_TOLERANCE * before.diagonal()
@@ -143,14 +147,14 @@ class _Elliptical:
             raise InputError(f"Choose at least one column, and none twice, not {list(columns)}.")
         return found
 
-    def _per_row(self, X: Data, measure: Any, mend: Any, method: str) -> Array:
+    def _per_row(self, X: Data, measure: Any, correct: Any, method: str) -> Array:
         rows, densities = self._rows(X), self._densities
         if densities.rank < len(self._centre):
             parts = [self._on_subspace(rows, *each, method) for each in rows.host_blocks()]
             values = rows.device.put(np.concatenate([np.empty(0), *parts]))
         else:
             work = densities.distances.work
-            values = score_rows(rows, measure, mend, lambda values, *_: values[0, :], 1, work)
+            values = score_rows(rows, measure, correct, lambda values, *_: values[0, :], 1, work)
         single = rows.length == 1 and not hasattr(X, "columns") and not isinstance(X, Rows)
         return values[0] if single and np.ndim(X) < min(2, rows.width) else values
 
@@ -188,8 +192,7 @@ class Gaussian(_Elliptical):
     def fit(cls, data: Data | Moments, weights: Data = None) -> Gaussian:
         """The maximum-likelihood Gaussian of rows or moments; by EM if the rows have gaps."""
         if not isinstance(data, Moments):
-            batch = Batch.of(data, None, weights)
-            data = em.fit_moments(batch.fold, batch.rows.names)
+            data = em.fit_moments(Batch.of(data, None, weights))
         elif weights is not None:
             raise InputError("Moments already hold their weights. Give weights with rows only.")
         return cls(data.mean, data.covariance(), names=data.names)
@@ -208,15 +211,20 @@ class Gaussian(_Elliptical):
         """The sum of `logpdf` over rows, or the same from their moments alone."""
         if not isinstance(data, Moments):
             return super().log_likelihood(data)
-        moments, densities = as_moments(data, self.names, len(self.mean)), self._densities
+        moments = as_moments(data, self.names, len(self.mean))
         if not moments.count:
             return 0.0
-        scatter, factor = moments.scatter, densities.factors[0]
-        flat = 0.0 if densities.flat is None else np.vdot(densities.flat @ scatter, densities.flat)
-        if scatter.diagonal()[~densities.live].any() or flat > 1e-8 * moments.count:
+        scatter, covariance = moments.scatter, self._densities.covariance
+        flat = (
+            0.0 if covariance.flat is None else np.vdot(covariance.flat @ scatter, covariance.flat)
+        )
+        if scatter.diagonal()[~covariance.live].any() or flat > 1e-8 * moments.count:
             return -math.inf
         at_mean = self.logpdf(moments.mean[None])[0]
-        return float(moments.count * at_mean - np.vdot(factor @ scatter, factor) / 2)
+        return float(moments.count * at_mean - np.trace(covariance.solve(0, scatter)) / 2)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return partial(type(self), names=self.names), (self.mean, self.covariance)
 
     def __repr__(self) -> str:
         return f"Gaussian(mean={brief(self.mean)}, sd={brief(np.sqrt(self._matrix.diagonal()))})"
@@ -285,6 +293,9 @@ class StudentT(_Elliptical):
             raise InputError(
                 f"The {wanted} does not exist: dof is {self.dof:g}, not above {least}."
             )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return partial(type(self), names=self.names), (self.dof, self.centre, self.scale)
 
     def __repr__(self) -> str:
         return f"StudentT(dof={self.dof:g}, centre={brief(self.centre)}, scale={brief(self.scale)})"

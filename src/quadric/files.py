@@ -3,7 +3,7 @@
 from typing import Any
 
 from quadric.atomic import AnyPath
-from quadric.model import Classifier
+from quadric.learner import Learner
 from quadric.storage import records
 
 
@@ -18,7 +18,7 @@ def save(value: Any, path: AnyPath) -> None:
 def load(path: AnyPath) -> Any:
     """What `save` or the command saved. It can go on learning. Loading runs no code."""
     value = records.load(path)
-    if not isinstance(value, Classifier):
+    if not isinstance(value, Learner):
         return value
     from quadric.estimators import estimator_of
 

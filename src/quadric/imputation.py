@@ -28,13 +28,13 @@ def impute(
         means[part] = block
         for index, gaps in incomplete_parts(block):
             known, first, second = block[index], 0.0, 0.0
-            shares, rank = membership(known), densities.observed_rank(gaps)
+            shares, rank = membership(known), densities.covariance.observed_rank(gaps)
             origin = densities.centres[shares.argmax(axis=0)]
             for k, conditional, _ in densities.conditionals(gaps):
                 residuals = conditional.fill(known - densities.centres[k])
-                variances = conditional.variances() * densities.live * densities.power
+                variances = conditional.variances() * densities.covariance.live
                 if densities.dof is not None:
-                    whitened, dof = densities.whiten(k, residuals), densities.dof[k]
+                    whitened, dof = densities.covariance.whiten(k, residuals), densities.dof[k]
                     widening = np.full(len(known), np.inf)
                     stretched = dof + np.vecdot(whitened, whitened)
                     np.divide(stretched, dof + rank - 2, out=widening, where=dof + rank > 2)

@@ -1,11 +1,6 @@
 """The largest model that quadric builds. Past these it refuses before allocating."""
 
-from typing import Literal
-
 from quadric.errors import InputError
-
-Form = Literal["full", "shared", "diagonal"]
-"""How much scatter is kept: a matrix per class, one pooled matrix, or a diagonal per class."""
 
 MOST_CLASSES = 100_000
 MOST_FEATURES = 16_384
@@ -15,30 +10,22 @@ MOST_BYTES = 6 * 2**30
 _VECTORS_PER_CLASS = 5  # the mean, and what keeps merging and removal exact
 
 
-def scatter_shape(form: Form, classes: int, features: int) -> tuple[int, ...]:
-    """The shape of the scatter of that many classes and features."""
-    if form == "diagonal":
-        return (classes, features)
-    return (classes if form == "full" else 1, features, features)
-
-
-def check_size(form: Form, classes: int, features: int) -> None:
+def check_size(classes: int, features: int, most_features: int, scatter_cells: int) -> None:
     """Refuse statistics that are past a limit."""
     if classes > MOST_CLASSES:
         raise InputError(
             f"The target has {classes:,} distinct values, past the limit of {MOST_CLASSES:,} "
             "classes. Is it continuous, or an identifier?"
         )
-    most = MOST_DIAGONAL_FEATURES if form == "diagonal" else MOST_FEATURES
-    if features > most:
+    if features > most_features:
         raise InputError(
-            f"{features:,} features are past this model's limit of {most:,}. "
+            f"{features:,} features are past this model's limit of {most_features:,}. "
             f"Naive Bayes and the nearest mean take {MOST_DIAGONAL_FEATURES:,}."
         )
-    scatter_rows = {"full": classes * features, "shared": features, "diagonal": classes}[form]
-    size = 8 * features * (scatter_rows + _VECTORS_PER_CLASS * classes)
+    size = 8 * (scatter_cells + _VECTORS_PER_CLASS * classes * features)
     if size > MOST_BYTES:
-        way_out = "Use a linear or the default model" if form == "full" else "Use fewer of either"
+        matrices = scatter_cells > features * max(features, classes)
+        way_out = "Use a linear or the default model" if matrices else "Use fewer of either"
         raise InputError(
             f"{classes:,} classes of {features:,} features need {size / 2**30:,.1f} GiB, past the "
             f"limit of {MOST_BYTES // 2**30} GiB. {way_out}, and check that the target is neither "

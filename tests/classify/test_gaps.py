@@ -100,7 +100,7 @@ def test_no_incomplete_row_is_dropped_and_the_fit_stays_good(make, wine, rng):
 def test_rereading_the_source_gives_what_holding_the_rows_does(make, iris, rng, monkeypatch):
     X, y = holed(iris[0], rng), iris[1]
     held = make().fit(X, y).predict_proba(X)
-    monkeypatch.setattr(em, "HELD_CELLS", 0)
+    monkeypatch.setattr("quadric.moments.incomplete.HELD_CELLS", 0)
     assert make().fit(X, y).predict_proba(X) == pytest.approx(held, abs=1e-9)
 
 
@@ -138,7 +138,7 @@ def test_what_the_rows_cannot_tell_is_named(make, blobs):
     odd = np.arange(200) % 2 == 1
     model = make().fit(table.assign(b=table.b.where(odd), c=table.c.where(~odd)), y)
     assert model.score(table, y) > 0.88
-    if model.model_.moments.form != "diagonal":
+    if model.model_.moments.scatter.correlated:
         assert any('both of columns "b", "c"' in note for note in model.notes_)
 
 

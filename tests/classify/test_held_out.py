@@ -79,7 +79,10 @@ def test_shrinkage_does_not_give_the_class_away_on_wide_noise(rng, pooling):
 def test_where_evidence_chose_the_prior_its_strength_is_held_fixed(iris):
     X, y, row = *iris, 70
     model = q.BayesianDiscriminant().fit(X, y)
-    pull, ridge = model.model_.estimate.mixture.pooling[0], model.model_.estimate.mixture.ridge[0]
+    pull, ridge = (
+        model.model_.estimate.regularisation.pooling[0],
+        model.model_.estimate.regularisation.ridge[0],
+    )
     scatter = lambda rows: np.cov(rows.T) * (len(rows) - 1)  # noqa: E731
     D = np.diag((sum(scatter(X[y == k]) for k in range(3)).diagonal() + X.var(0)) / 148)
     rest = [X[(y == k) & (np.arange(150) != row)] for k in range(3)]

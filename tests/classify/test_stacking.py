@@ -9,10 +9,14 @@ from scipy import optimize, special, stats
 from sklearn.metrics import log_loss
 
 import quadric as q
-from quadric.densities import factorise
-from quadric.families import settings
+from quadric.covariance import FullCovariance
+from quadric.data.rows import as_rows
+from quadric.decide.rule import Rule, Tempering
+from quadric.densities import Densities
 from quadric.families.auto import blend
-from quadric.families.auto.members import MEMBERS
+from quadric.families.auto.family import Auto
+from quadric.families.auto.members import MEMBERS, Members
+from quadric.families.auto.past_loss import MOST_BIASED_CLASSES
 
 
 def skewed(rng, rows):
@@ -34,7 +38,7 @@ def reopened(model, tmp_path):
 def test_scores_are_the_weighted_sum_of_the_members_log_densities(wine):
     X, y = wine
     model, n = q.AutoDiscriminant().fit(X, y), np.bincount(y)
-    scores = np.log(n / 178) + model.model_.chosen_blend.bias
+    scores = np.log(n / 178) + model.model_.settled_family.blend.bias
     for (pooling, shrinkage), weight in model.blend_.items():
         member = q.QuadraticDiscriminant(pooling, shrinkage, "unbiased").fit(X, y)
         for_classes = [
@@ -45,7 +49,7 @@ def test_scores_are_the_weighted_sum_of_the_members_log_densities(wine):
         decays = np.transpose([each.logpdf(X) for each in for_classes]) - peaks
         scores = scores + weight * (peaks + decays / (1 + 1 / n))
     assert model.decision_function(X) == pytest.approx(scores)
-    tail = model.model_.chosen_blend.tail
+    tail = model.model_.settled_family.blend.tail
     shares = (1 + (scores.max(axis=1, keepdims=True) - scores) / tail) ** -tail
     assert model.predict_proba(X) == pytest.approx(shares / shares.sum(axis=1, keepdims=True))
 
@@ -53,7 +57,7 @@ def test_scores_are_the_weighted_sum_of_the_members_log_densities(wine):
 def test_a_members_held_out_score_is_what_a_refit_of_it_would_add_to_the_blend(rng):
     X, y = skewed(rng, 90)
     model = q.AutoDiscriminant().fit(X, y).model_
-    cases, index = model.members.cases(X, y, np.ones(90), model.priors)
+    cases, index = Members(model.scaled).held_out(X, y, np.ones(90), model.priors)
     rest, own = np.arange(90) != index[0], MEMBERS.index((0.0, 0.001))
     within = sum(X[y == k].var(0) * np.sum(y == k) for k in range(3))
     for k in range(3):
@@ -66,21 +70,21 @@ def test_a_members_held_out_score_is_what_a_refit_of_it_would_add_to_the_blend(r
 
 
 def test_a_row_with_gaps_gets_the_share_of_the_bias_that_it_has_of_the_features():
-    standard = factorise(np.zeros((2, 4)), np.eye(4))
-    biased = replace(standard, bias=np.array([8.0, -4.0]))
-    found = biased.corrected_log_density(
-        np.array([[1.0, np.nan, np.nan, np.nan]]), np.zeros((2, 1))
-    )
-    assert found[:, 0] == pytest.approx(stats.norm.logpdf(1) + np.array([2, -1]))
+    standard = Densities(np.zeros((2, 4)), FullCovariance.of(np.eye(4)))
+    rule = Rule(standard, np.ones(2), tempering=Tempering(1, np.ones(2), np.array([8.0, -4.0])))
+    found = rule.scores(as_rows([[1.0, np.nan, np.nan, np.nan]]))
+    assert found[0] == pytest.approx(stats.norm.logpdf(1) + np.array([2, -1]))
 
 
 @pytest.mark.parametrize("seed", range(3))
 def test_newtons_method_finds_the_minimum_that_scipy_does(seed, monkeypatch):
     monkeypatch.setattr(blend, "_BLEND_HANDICAP", -np.inf)
     model = q.AutoDiscriminant().fit(*skewed(np.random.default_rng(seed), 150)).model_
-    sample = model.sample.batch
-    cases, _ = model.members.cases(sample.rows.array, sample.codes, sample.weights, model.priors)
-    margins, members, found = cases.margins(), len(cases.scores), model.chosen_blend
+    sample = model.sample
+    cases, _ = Members(model.scaled).held_out(
+        sample.rows.array, sample.codes, sample.weights, model.priors
+    )
+    margins, members, found = cases.margins(), len(cases.scores), model.settled_family.blend
     targets = np.where(np.arange(3)[:, None] == cases.truth, 151 / 152, 1 / 304)
 
     def objective(point):
@@ -118,7 +122,7 @@ def test_a_large_stream_sorted_by_class_gives_the_model_of_one_shuffled_fit(rng)
     streamed = q.AutoDiscriminant()
     for part in np.array_split(np.argsort(y), 23):
         streamed.partial_fit(X[part], y[part])
-    assert streamed.model_.sample.batch.rows.length <= 32_768
+    assert streamed.model_.sample.rows.length <= 32_768
     np.testing.assert_allclose(
         streamed.predict_proba(X[:500]),
         q.AutoDiscriminant().fit(X, y).predict_proba(X[:500]),
@@ -184,21 +188,21 @@ def test_neither_a_file_nor_a_pickle_holds_a_row(make, blobs, tmp_path):
 
 
 def test_past_its_memory_bound_it_keeps_the_pooled_members_only(iris, monkeypatch):
-    monkeypatch.setattr(settings, "AUTO_CELLS", 2 * 4 * 4)
+    monkeypatch.setattr(Auto, "needs", replace(Auto.needs, most_cells=2 * 4 * 4))
     X, y = iris
     grown = q.AutoDiscriminant().fit(X[:100], y[:100]).partial_fit(X[100:], y[100:])
-    assert grown.model_.moments.scatter.shape == (1, 4, 4)
+    assert grown.model_.moments.scatter.values.shape == (1, 4, 4)
     assert {pooling for pooling, _ in grown.blend_} == {1}
     assert grown.predict_proba(X) == pytest.approx(q.AutoDiscriminant().fit(X, y).predict_proba(X))
     assert grown.score(X, y) > 0.95
 
 
 def test_with_very_many_classes_it_learns_no_biases(rng):
-    classes = blend.MOST_BIASED_CLASSES + 44
+    classes = MOST_BIASED_CLASSES + 44
     y = np.arange(6 * classes) % classes
     X = 4 * rng.normal(size=(classes, 6))[y] + rng.normal(size=(len(y), 6))
     model = q.AutoDiscriminant().fit(X[classes:], y[classes:])
-    assert not model.model_.chosen_blend.bias.any()
+    assert not model.model_.settled_family.blend.bias.any()
     assert model.score(X[:classes], y[:classes]) > 0.85
 
 

@@ -120,7 +120,7 @@ def test_update_refuses_a_target_of_identifiers(quadric, models, write, rows):
 
 
 def test_running_out_of_memory_is_no_traceback(quadric, blobs, monkeypatch):
-    monkeypatch.setattr("quadric.cli.data.Data.fold", lambda *_: np.empty(1 << 58))
+    monkeypatch.setattr("quadric.tables.table.Table.fold", lambda *_: np.empty(1 << 58))
     assert "not enough memory" in quadric.refusal("fit blobs.csv -t y")
 
 

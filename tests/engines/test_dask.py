@@ -54,9 +54,7 @@ def test_the_default_models_sample_is_one_machines_when_rows_outnumber_it():
     X = rng.standard_t(5, size=(len(y), 3)) * (1 + y[:, None]) + y[:, None]
     model = q.dask.fit(q.AutoDiscriminant(), da.from_array(X, (7_000, 3)), y)
     expected = q.AutoDiscriminant().fit(X, y)
-    assert_array_equal(
-        model.model_.sample.batch.rows.array, expected.model_.sample.batch.rows.array
-    )
+    assert_array_equal(model.model_.sample.rows.array, expected.model_.sample.rows.array)
     assert_same(model, expected, X[::50])
 
 
@@ -117,7 +115,7 @@ def test_the_estimator_is_fitted_in_place_and_keeps_no_rows(holed):
     estimator = q.NaiveBayes()
     assert q.dask.fit(estimator, split(holed), "kind", "w") is estimator
     assert estimator.model_.sample is None
-    assert estimator.model_.target == "kind"
+    assert estimator.model_.schema.target == "kind"
     assert_same(pickle.loads(pickle.dumps(estimator)), estimator, holed)
 
 

@@ -42,14 +42,14 @@ def test_gaps_weights_and_null_labels_give_one_machines_model(classifier, holed,
 
 
 def test_the_driver_gets_one_result_of_many_partitions_added_in_order(table, spread, monkeypatch):
-    from quadric.engines import spark_fold
+    from quadric.engines import spark_source
 
     table = table.sample(frac=1, random_state=0, ignore_index=True)
     frame = spread(table.assign(time=table.index).sort_values("kind"))
     frame.sparkSession.conf.set("spark.sql.adaptive.enabled", "false")
     frame.sparkSession.conf.set("spark.sql.shuffle.partitions", "7")
     collect, received = type(frame).collect, []
-    monkeypatch.setattr(spark_fold, "_BRANCHES", 2)
+    monkeypatch.setattr(spark_source, "_BRANCHES", 2)
     monkeypatch.setattr(
         type(frame), "collect", lambda self: received.extend(collect(self)) or received
     )

@@ -1,7 +1,9 @@
 """The estimators as scikit-learn and its users expect them."""
 
 import copy
+import multiprocessing
 import pickle
+import threading
 import warnings
 
 import numpy as np
@@ -10,6 +12,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 from scipy import sparse
+from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
@@ -17,6 +20,8 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 
 import quadric as q
+from quadric.families.regularised import Quadratic
+from quadric.moments.statistics import Statistics
 
 NAMES = ["a", "b", "c", "d"]
 
@@ -271,3 +276,63 @@ def test_rows_given_one_by_one_count_at_once_in_every_use(make, iris, tmp_path):
         assert twin is None or twin.class_count_.sum() == 125
     assert model.predict_proba(X) == pytest.approx(make().fit(X, y).predict_proba(X), abs=1e-7)
     assert model.partial_fit(X[:1], y[:1]).fit(X, y).class_count_.sum() == 150
+
+
+class Flavoured(q.LinearDiscriminant):
+    def __init__(self, flavour=1, shrinkage=0.0):
+        super().__init__(shrinkage)
+        self.flavour = flavour
+
+
+def test_a_subclass_keeps_its_own_parameters(iris):
+    model = clone(Flavoured(flavour=7, shrinkage=0.5))
+    assert model.get_params() == {"flavour": 7, "shrinkage": 0.5}
+    merged = model.fit(*iris).merge(model)
+    assert (type(merged), merged.flavour) == (Flavoured, 7)
+    expected = q.LinearDiscriminant(0.5).fit(*iris).predict_proba(iris[0])
+    assert model.predict_proba(iris[0]) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    "merge",
+    [
+        lambda X, y, a, b: (
+            q.NaiveBayes(forgetting=a).fit(X, y).merge(q.NaiveBayes(forgetting=b).fit(X, y))
+        ),
+        lambda X, y, a, b: (
+            q.GaussianDetector(forgetting=a).fit(X).merge(q.GaussianDetector(forgetting=b).fit(X))
+        ),
+        lambda X, y, a, b: q.Moments.of(X, forgetting=a) + q.Moments.of(X, forgetting=b),
+    ],
+    ids=["classifier", "detector", "moments"],
+)
+def test_a_merge_keeps_the_first_sides_forgetting_and_refuses_two_factors(merge, iris):
+    assert merge(*iris, 0.99, None).forgetting == merge(*iris, 0.99, 0.99).forgetting == 0.99
+    assert merge(*iris, None, 0.99).forgetting in (None, 1)
+    with pytest.raises(q.InputError, match=r"different forgetting: 0\.9 and 0\.99"):
+        merge(*iris, 0.9, 0.99)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+@pytest.mark.parametrize(("owner", "step"), [(Statistics, "of"), (Quadratic, "estimate")])
+def test_a_child_that_is_forked_while_another_thread_fits_can_fit(iris, monkeypatch, owner, step):
+    X, y = iris
+    model = q.QuadraticDiscriminant().partial_fit(X, y).partial_fit(X[:1], y[:1])
+    inside, leave, usual = threading.Event(), threading.Event(), getattr(owner, step)
+
+    def stalled(*arguments, **options):
+        if threading.current_thread() is rival:
+            inside.set()
+            leave.wait(60)
+        return usual(*arguments, **options)
+
+    monkeypatch.setattr(owner, step, stalled)
+    rival = threading.Thread(target=model.predict, args=[X])
+    child = multiprocessing.get_context("fork").Process(target=model.predict, args=[X], daemon=True)
+    rival.start()
+    assert inside.wait(60)
+    child.start()
+    child.join(30)
+    leave.set()
+    rival.join()
+    assert (child.exitcode, model.class_count_.sum()) == (0, 151)

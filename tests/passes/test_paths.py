@@ -14,8 +14,10 @@ from scipy import sparse, special
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import quadric as q
+from quadric.covariance import SCATTERS
 from quadric.data.batch import Batch
 from quadric.data.device import HOST
+from quadric.moments import ClassMoments
 from quadric.passes import normalise, threads
 from quadric.passes.compiled import copy_transposed
 from quadric.passes.hashes import hashes_of
@@ -48,10 +50,12 @@ def test_moments_equal_their_definition(rng, width, dtype, order, classes, weigh
         "shared": full.sum(0)[None],
         "diagonal": full.diagonal(0, 1, 2),
     }.items():
-        moments = Batch.of(X, y, w if weighted else None).moments(form)
+        moments = ClassMoments.of(Batch.of(X, y, w if weighted else None), SCATTERS[form])
         np.testing.assert_allclose(moments.mean, means, rtol=1e-13)
-        np.testing.assert_allclose(moments.scatter, scatter, rtol=1e-11, atol=1e-10)
-        np.testing.assert_allclose(moments.marks[:, 1], member @ hashes_of(exact) ** 2, rtol=1e-12)
+        np.testing.assert_allclose(moments.scatter.values, scatter, rtol=1e-11, atol=1e-10)
+        np.testing.assert_allclose(
+            moments.hash_sums[:, 1], member @ hashes_of(exact) ** 2, rtol=1e-12
+        )
 
 
 @pytest.mark.usefixtures("either_path")

@@ -7,15 +7,13 @@ from typing import Any
 
 from quadric.cli import threads
 from quadric.cli.decisions import applicable
-from quadric.cli.labels import Spellings
 from quadric.cli.progress import Bar
+from quadric.data.labels import Spellings
 from quadric.data.rows import Names
 from quadric.errors import InputError, listed
-from quadric.model import Classifier
+from quadric.learner import Learner
 from quadric.passes import compiled
 from quadric.tables.table import Table, open_table
-
-Data = Table
 
 
 @contextmanager
@@ -52,18 +50,18 @@ def open_data(
 
 @contextmanager
 def open_labelled(
-    model: Classifier,
+    model: Learner,
     paths: Sequence[str],
     target: str | None,
     reading: dict[str, Any],
     strict: bool = False,
 ) -> Iterator[Table]:
     """Open rows with their classes (a detector has none). `strict` is `Spellings.read`'s."""
-    applicable(model.settings.kind, target=target)
-    target = target or model.target
-    if target is None and model.settings.kind != "detector":
+    applicable(model, target=target)
+    target = target or model.schema.target
+    if target is None and model.labelled:
         raise InputError("The model does not know which column holds the classes.\nGive --target.")
-    with open_data(paths, target, reading, model.names, model.moments.width) as data:
+    with open_data(paths, target, reading, model.schema.names, model.moments.width) as data:
         spellings = Spellings(model.labels)
         data.relabel = lambda texts: spellings.read(texts, strict)
         yield data

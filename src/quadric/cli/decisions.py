@@ -1,54 +1,55 @@
-"""`--priors`, `--costs`, `--reject` and `--alpha`, as a model's settings."""
+"""`--priors`, `--costs`, `--reject` and `--alpha`, as a model's parameters."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from quadric.cli.labels import Spellings, shown_order
-from quadric.cli.options import items
+from quadric.cli.options import MODELS, items
+from quadric.data.labels import Spellings, shown_order
+from quadric.detector import Detector
 from quadric.errors import InputError, listed
-from quadric.families.settings import Settings
-from quadric.model import Classifier
-
-_CLASSIFIERS = ("auto", "quadratic", "linear", "bayes", "naive", "nearest")
-_APPLIES_TO = {
-    "pooling": ("quadratic",),
-    "shrinkage": ("quadratic", "linear"),
-    "divisor": ("quadratic", "linear"),
-    "prior": ("bayes",),
-    "alpha": ("detector",),
-    **dict.fromkeys(("target", "priors", "costs", "reject", "boundary"), _CLASSIFIERS),
-}
+from quadric.families import FAMILIES, family_named
+from quadric.learner import Core, Learner
+from quadric.model import Model
 
 
-def applicable(kind: str, **options: Any) -> dict[str, Any]:
-    """The options that were given. One that this kind of model does not take is an error."""
+def blank(name: str) -> Learner:
+    """The model that `--model` names, with default parameters and no rows."""
+    return Model(family_named(name)()) if name in FAMILIES else Detector()
+
+
+def applicable(model: Learner, **options: Any) -> dict[str, Any]:
+    """The options that were given. One that this model does not take is an error."""
     given = {name: value for name, value in options.items() if value is not None}
     for name in given:
-        if kind not in (kinds := _APPLIES_TO.get(name, (kind,))):
-            others = "classifiers" if kinds == _CLASSIFIERS else f"--model {' or '.join(kinds)}"
-            raise InputError(f"--{name} does not apply to the {kind} model.\nIt is for {others}.")
+        if not _takes(model, name):
+            fitting = [each for each in MODELS if _takes(blank(each), name)]
+            others = "classifiers" if fitting == [*FAMILIES] else f"--model {' or '.join(fitting)}"
+            raise InputError(
+                f"--{name} does not apply to the {model.name} model.\nIt is for {others}."
+            )
     return given
 
 
-def decided(model: Classifier, **options: Any) -> Settings:
-    """The model's settings with those of the options that were given."""
-    changes = applicable(model.settings.kind, **options)
+def decided(model: Core, **options: Any) -> Core:
+    """The model under those of the options that were given, ready to predict."""
+    changes = applicable(model, **options)
     if "priors" in changes:
         changes["priors"] = _priors(changes["priors"], model)
     if "costs" in changes:
         changes["costs"] = _costs(changes["costs"], model.labels)
-    settings = replace(model.settings, **changes)
-    settings.check()
-    return settings
+    return (model.with_parameters(**changes) if changes else model).ready()
 
 
-def _priors(text: str, model: Classifier) -> Any:
+def _takes(model: Learner, option: str) -> bool:
+    return model.labelled if option in ("target", "boundary") else option in model.parameters
+
+
+def _priors(text: str, model: Learner) -> Any:
     labels = model.labels
     if text == "frequencies":
         by_count = dict(zip(labels.tolist(), model.moments.count.tolist(), strict=True))
-        return by_count if model.settings.kind == "nearest" else None
+        return by_count if model.family.default_priors else None
     if text == "equal":
         return text
     pairs, spellings = [item.rpartition("=") for item in items(text)], Spellings(labels)

@@ -7,48 +7,42 @@ from typing import Any
 
 import numpy as np
 
-from quadric.cli.labels import shown_order
 from quadric.cli.output import Result, amount, counted, shown, table
+from quadric.data.labels import shown_order
 from quadric.decide.boundary import Quadric
 from quadric.errors import InputError
-from quadric.families.auto.members import in_words
-from quadric.model import Classifier
+from quadric.learner import Learner
+from quadric.model import Model
 
 MOST_COLUMNS = 10
 _LINE = 100
 _MOST_PAIRED_CLASSES = 4
 _MOST_TERMS = 28  # a full quadric in six features
-_PARAMETERS = {
-    "quadratic": ("pooling", "shrinkage", "divisor"),
-    "linear": ("shrinkage", "divisor"),
-    "bayes": ("prior",),
-    "detector": ("alpha",),
-}
 
 
-def describe(model: Classifier, pair: tuple[Any, Any] | None = None) -> Result:
+def describe(model: Learner, pair: tuple[Any, Any] | None = None) -> Result:
     """The model's facts, with the boundary of a `pair` of classes or else the short boundaries."""
-    settings, moments, order = model.settings, model.moments, shown_order(model.labels)
-    names = (*_PARAMETERS.get(settings.kind, ()), "reject", "forgetting")
+    moments, order = model.moments, shown_order(model.labels)
+    settings = model.parameters | {"priors": None, "costs": None}  # which get tables of their own
     result: Result = {
-        "model": settings.kind,
-        "settings": {n: value for n in names if (value := getattr(settings, n)) is not None},
-        "features": model.names or [f"x{at}" for at in range(moments.width)],
+        "model": model.name,
+        "settings": {name: value for name, value in settings.items() if value is not None},
+        "features": model.schema.shown_names,
         "rows": moments.rows.sum(),
     }
-    if settings.kind == "detector":
-        sd = np.sqrt(moments.diagonal[0] / moments.count[0])
+    if not isinstance(model, Model):
+        sd = np.sqrt(moments.scatter.diagonal[0] / moments.count[0])
         return result | {"mean": moments.mean[0], "sd": sd}
     costs = model.rule.costs
     boundaries = [_facts(model, model.boundary(*pair))] if pair else _short_boundaries(model, order)
     return result | {
-        "target": model.target,
+        "target": model.schema.target,
         "classes": list(model.labels[order]),
         "counts": moments.count[order],
         "priors": model.priors[order],
-        "means": model.pooled.centres[order],
+        "means": model.scaled.centres[order],
         "costs": None if costs is None else costs[np.ix_(order, order)],
-        "blend": in_words(model.chosen_blend) if settings.kind == "auto" else None,
+        "blend": model.description or None,
         "boundaries": boundaries,
     }
 
@@ -59,7 +53,7 @@ def lines(result: Result) -> Iterator[str]:
     size = f"{counted(result['rows'], 'row')}, {counted(len(features), 'feature')}"
     settings = ", ".join(f"{name} {shown(value)}" for name, value in result["settings"].items())
     title = f"Model: {result['model']}" + f" ({settings})" * bool(settings)
-    if result["model"] == "detector":
+    if "classes" not in result:
         yield f"{title}. {size}."
         columns = zip(features, result["mean"], result["sd"], strict=True)
         yield from table(["feature", "mean", "sd"], list(columns))
@@ -105,8 +99,8 @@ def _wrapped(equation: str) -> Iterator[str]:
     yield line
 
 
-def _short_boundaries(model: Classifier, order: list[int]) -> list[Result]:
-    if len(order) > _MOST_PAIRED_CLASSES or model.pooled.width >= _MOST_TERMS:
+def _short_boundaries(model: Model, order: list[int]) -> list[Result]:
+    if len(order) > _MOST_PAIRED_CLASSES or model.scaled.width >= _MOST_TERMS:
         return []
     found = []
     for pair in combinations(model.labels[order], 2):
@@ -119,9 +113,9 @@ def _short_boundaries(model: Classifier, order: list[int]) -> list[Result]:
     return found
 
 
-def _facts(model: Classifier, boundary: Quadric) -> Result:
+def _facts(model: Model, boundary: Quadric) -> Result:
     # Far from the origin the terms cancel, and the printed ones must still sum to two decimals.
-    x = np.abs(model.pooled.overall_mean)
+    x = np.abs(model.scaled.overall_mean)
     size = x @ np.abs(boundary.S) @ x + 2 * np.abs(boundary.c) @ x + abs(boundary.F)
     digits = int(np.clip(4 + np.log10(1 + size), 6, 17))
     facts = {name: getattr(boundary, name) for name in ("classes", "kind", "S", "c", "F")}

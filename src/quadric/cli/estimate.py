@@ -11,8 +11,8 @@ from quadric.cli.output import counted, note, present
 from quadric.errors import InputError
 
 if TYPE_CHECKING:
-    from quadric.cli.data import Data
     from quadric.moments import Moments
+    from quadric.tables.table import Table
 
 
 @click.command()
@@ -69,15 +69,18 @@ def estimate(
     present(result, as_json, posteriors.lines)
 
 
-def _moments(rows: Data) -> tuple[dict[Any, Moments], list[str]]:
+def _moments(rows: Table) -> tuple[dict[Any, Moments], list[str]]:
     """Each group's moments, by EM if there are gaps, and notes."""
     import numpy as np
 
     from quadric.data.batch import Batch
-    from quadric.families.settings import Settings
-    from quadric.model import Classifier
+    from quadric.data.labels import check_target
+    from quadric.data.source import Mapped
+    from quadric.estimation.regularised import regularised
+    from quadric.estimation.scaled import ScaledMoments
+    from quadric.fitting import em
     from quadric.moments import Moments
-    from quadric.moments.statistics import check_target
+    from quadric.moments.statistics import Needs, Statistics
 
     def informative(batch: Batch) -> Batch:
         # EM would count a row of nothing but gaps, and so narrow the intervals.
@@ -85,13 +88,12 @@ def _moments(rows: Data) -> tuple[dict[Any, Moments], list[str]]:
             return batch
         return batch.without(np.isnan(batch.rows.array).all(axis=1))
 
-    model = Classifier.fit(
-        Settings("quadratic"),
-        lambda function: rows.fold(lambda batch: function(informative(batch))),
-        rows.names,
-        started=True,
+    source = Mapped(rows, informative)
+    first = source.fold(lambda batch: Statistics.of(batch, Needs()))
+    statistics, notes = em.complete(
+        first, source, lambda each: regularised(ScaledMoments(each), 0, 0, "ml").gaussians, 1e-7
     )
-    moments, notes = model.moments, list(model.remarks)
+    moments = statistics.moments
     check_target(moments.labels, round(moments.rows.sum()))
     if incomplete := moments.incomplete.sum():
         notes.append(

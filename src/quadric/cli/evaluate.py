@@ -27,10 +27,12 @@ def evaluate(
     """
     from quadric.cli import models
     from quadric.cli.data import open_labelled
+    from quadric.cli.decisions import decided
+    from quadric.model import Model
 
     changes = {name: reading.pop(name) for name in ("priors", "costs", "reject")}
-    model = models.adjusted(models.load_classifier(path), **changes)
-    if model.settings.kind == "detector":
+    model = decided(models.load_model(path).settled(), **changes)
+    if not isinstance(model, Model):
         raise InputError(f"{path} is a detector, which has no classes to get right.\nUse predict.")
     with open_labelled(model, data, target, reading) as rows:
         from quadric.report import evaluation
@@ -42,7 +44,7 @@ def evaluate(
 
 def _lines(result: Result) -> Iterator[str]:
     from quadric.cli.description import by_class
-    from quadric.cli.labels import shown_order
+    from quadric.data.labels import shown_order
 
     low, high = result["error_interval"]
     yield f"Error {result['error']:.2%} (95% interval {low:.2%} to {high:.2%}) on " + (

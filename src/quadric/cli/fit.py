@@ -1,14 +1,11 @@
 """`quadric fit`."""
 
-from dataclasses import replace
 from typing import Any
 
 import click
 
 from quadric.cli import options
 from quadric.cli.output import note, present
-
-_MODELS = ("auto", "quadratic", "linear", "bayes", "naive", "nearest", "detector")
 
 
 def _shrinkage(context: click.Context, option: click.Parameter, text: str | None) -> Any:
@@ -21,8 +18,8 @@ def _shrinkage(context: click.Context, option: click.Parameter, text: str | None
 @click.option(
     "-m",
     "--model",
-    "kind",
-    type=click.Choice(_MODELS),
+    "name",
+    type=click.Choice(options.MODELS),
     default="auto",
     help="The kind of model. The default, auto, tunes itself.",
 )
@@ -63,7 +60,7 @@ def _shrinkage(context: click.Context, option: click.Parameter, text: str | None
 def fit(
     data: tuple[str, ...],
     target: str | None,
-    kind: Any,
+    name: str,
     output: str | None,
     as_json: bool,
     priors: str | None,
@@ -78,30 +75,28 @@ def fit(
     from quadric.analysis.held_out import performance
     from quadric.cli import description, models
     from quadric.cli.data import open_data
-    from quadric.cli.decisions import applicable, decided
-    from quadric.families.settings import Settings
-    from quadric.model import Classifier
+    from quadric.cli.decisions import applicable, blank, decided
+    from quadric.model import Model
     from quadric.storage import records
 
-    labelled = kind != "detector"
-    if labelled and target is None:
+    model = blank(name)
+    if model.labelled and target is None:
         raise click.UsageError("Give the column of classes with --target, or use --model detector.")
-    applicable(kind, target=target, priors=priors, costs=costs, prior=prior)
+    applicable(model, target=target, priors=priors, costs=costs)
     parameters = ("pooling", "shrinkage", "divisor", "alpha", "reject", "forgetting")
-    chosen = applicable(kind, **{name: reading.pop(name) for name in parameters})
-    settings, inputs, names = Settings(kind, prior=prior, **chosen), data, None
+    chosen = applicable(model, prior=prior, **{each: reading.pop(each) for each in parameters})
+    inputs, names = data, None
     if prior is not None and prior != "reference":
-        belief = models.as_posterior(records.load(prior), prior)
-        settings, inputs, names = replace(settings, prior=belief), (*data, prior), belief.names
+        chosen["prior"] = models.as_posterior(records.load(prior), prior)
+        inputs, names = (*data, prior), chosen["prior"].names
     models.check_output(output, inputs)
 
     with open_data(data, target, reading, names) as rows:
-        model = Classifier.fit(settings, rows.fold, rows.names, sampled=labelled)
+        model = model.with_parameters(**chosen).fit(rows, target, sampled=model.labelled)
     # Priors and costs name classes, which are known only now.
-    settings = decided(model, priors=priors, costs=costs)
-    model = models.ready(replace(model, settings=settings, target=target))
+    model = decided(model, priors=priors, costs=costs)
     result = description.describe(model)
-    if labelled and (held_out := performance(model)):
+    if isinstance(model, Model) and (held_out := performance(model)):
         result["held_out"] = held_out._asdict()
     if output is not None:
         with models.turn_at(output):

@@ -6,31 +6,17 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 from quadric.atomic import locked, refuse_overwriting
-from quadric.cli.decisions import decided
 from quadric.errors import InputError
-from quadric.model import Classifier
+from quadric.learner import Learner
 from quadric.moments import Moments
 from quadric.storage import records
 
 
-def load_classifier(path: str) -> Classifier:
+def load_model(path: str) -> Learner:
     """The classifier or detector in a file."""
     model = records.load(path)
-    if not isinstance(model, Classifier):
+    if not isinstance(model, Learner):
         raise InputError(f"{path} holds an estimate, not a classifier.\nMake one with quadric fit.")
-    return model
-
-
-def adjusted(model: Classifier, **options: Any) -> Classifier:
-    """A fitted model under the options of `decided`, ready to predict."""
-    if any(value is not None for value in options.values()):
-        model = model.with_settings(decided(model, **options))
-    return ready(model)
-
-
-def ready(model: Classifier) -> Classifier:
-    """The model with what predicts derived, so that wrong settings fail before any output."""
-    _ = model.laws if model.settings.kind == "detector" else (model.rule, model.outcomes)
     return model
 
 

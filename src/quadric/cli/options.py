@@ -6,6 +6,10 @@ from typing import Any, TypeVar
 
 import click
 
+from quadric.families import FAMILIES
+
+MODELS = (*FAMILIES, "detector")
+
 Command = TypeVar("Command", bound=Callable[..., Any])
 Decorator = Callable[[Command], Command]
 

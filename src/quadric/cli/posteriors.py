@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from quadric.cli.labels import shown_order
 from quadric.cli.models import as_posterior
 from quadric.cli.output import MOST_LINES, Result, counted, shown, table
+from quadric.data.labels import shown_order
 from quadric.errors import InputError
 from quadric.inference import NormalWishart
 from quadric.inference.correlation import correlation_of

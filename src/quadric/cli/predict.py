@@ -34,15 +34,16 @@ def predict(
     from quadric.cli import models
     from quadric.cli.answers import write_answers
     from quadric.cli.data import open_data
+    from quadric.cli.decisions import decided
 
     output = None if output == "-" else output
     models.check_output(output, (*data, path))
     changes = {name: reading.pop(name) for name in ("priors", "costs", "reject", "alpha")}
-    model = models.adjusted(models.load_classifier(path), **changes)
+    model = decided(models.load_model(path).settled(), **changes)
     progress = output is not None or not sys.stdout.isatty()
     with (
-        open_data(data, None, reading, model.names, model.moments.width, progress) as rows,
+        open_data(data, None, reading, model.schema.names, model.moments.width, progress) as rows,
         nullcontext(sys.stdout.buffer) if output is None else replacing(output) as file,
     ):
-        write_answers(file, model, rows, typicality)
+        write_answers(file, model, rows.batches(), typicality)
     note(*rows.notes)

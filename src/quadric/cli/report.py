@@ -34,11 +34,12 @@ def report(
     from quadric.atomic import replacing
     from quadric.cli import models
     from quadric.cli.data import open_labelled
+    from quadric.cli.decisions import decided
     from quadric.text import printable
 
     models.check_output(output, (*data, path))
     changes = {name: reading.pop(name) for name in ("priors", "costs", "reject", "alpha")}
-    model = models.adjusted(models.load_classifier(path), **changes)
+    model = decided(models.load_model(path).settled(), **changes)
     names = ("standard input" if each == "-" else os.path.basename(each) for each in data)
     title = title or f"{os.path.basename(path)} on {', '.join(names)}"
     with open_labelled(model, data, target, reading) as rows:

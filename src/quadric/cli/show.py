@@ -22,21 +22,21 @@ def show(
 ) -> None:
     """Describe a saved model or estimate, or change how it decides."""
     from quadric.cli import description, models
-    from quadric.cli.decisions import applicable
-    from quadric.cli.labels import Spellings
-    from quadric.model import Classifier
+    from quadric.cli.decisions import applicable, decided
+    from quadric.data.labels import Spellings
+    from quadric.learner import Learner
     from quadric.storage import records
 
     models.check_output(output, ())
     with models.turn_at(output):
         value = records.load(path)
-        if not isinstance(value, Classifier):
+        if not isinstance(value, Learner):
             if any(each is not None for each in (boundary, output, *changes.values())):
                 raise InputError(f"{path} holds an estimate, for which show takes only --json.")
             _show_estimate(value, path, as_json)
             return
-        applicable(value.settings.kind, boundary=boundary)
-        model, spellings = models.adjusted(value, **changes), Spellings(value.labels)
+        applicable(value, boundary=boundary)
+        model, spellings = decided(value.settled(), **changes), Spellings(value.labels)
         pair = boundary and (spellings.require(boundary[0]), spellings.require(boundary[1]))
         result = description.describe(model, pair)
         if output is not None:

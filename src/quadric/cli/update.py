@@ -1,7 +1,5 @@
 """`quadric update`."""
 
-from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 import click
@@ -38,28 +36,27 @@ def update(
     from quadric.cli.data import open_labelled
     from quadric.cli.decisions import applicable, decided
     from quadric.data.batch import Batch
-    from quadric.data.labels import locate
-    from quadric.moments.statistics import check_target
+    from quadric.data.labels import check_target, locate
+    from quadric.data.source import Mapped
     from quadric.storage import records
 
-    def vetted(function: Callable[[Batch], Any], batch: Batch) -> Any:
+    def vetted(batch: Batch) -> Batch:
         if len(new := batch.labels[locate(batch.labels, earlier.labels) < 0]) > _MOST_LONE_CLASSES:
             check_target(new, batch.rows.length)
-        return function(batch)
+        return batch
 
     output = path if output is None else output
     models.check_output(output, data)
     changes = {name: reading.pop(name) for name in ("priors", "costs", "reject")}
     with models.turn_at(output):
-        earlier = models.load_classifier(path)
-        applicable(earlier.settings.kind, **changes)
+        earlier = models.load_model(path)
+        applicable(earlier, **changes)
         with open_labelled(earlier, data, target, reading, strict=True) as rows:
-            model = earlier.learn(lambda function: rows.fold(lambda each: vetted(function, each)))
+            model = earlier.learn(Mapped(rows, vetted), target)
         new = locate(model.labels, earlier.labels) < 0
-        if model.settings.fading == 1:
+        if model.fading == 1:
             check_target(model.labels[new], round(model.moments.rows[new].sum()))
-        settings = decided(model, **changes)
-        model = models.ready(replace(model, settings=settings, target=model.target or target))
+        model = decided(model, **changes)
         result = description.describe(model)
         records.save(model, output)
     note(*rows.notes, *model.notes)

@@ -53,12 +53,13 @@ def incomplete_parts(block: np.ndarray) -> Iterator[tuple[np.ndarray, Gaps]]:
 
 
 class Conditional:
-    """The gaps of some rows under one precision, a matrix or a diagonal."""
+    """The gaps of some rows under a precision with that `diagonal`, and nothing else if None."""
 
-    def __init__(self, gaps: Gaps, precision: np.ndarray) -> None:
-        self._missing = gaps.missing
-        self._diagonal = precision if precision.ndim == 1 else np.diagonal(precision)
-        self._groups = [] if precision.ndim == 1 else gaps.groups
+    def __init__(
+        self, gaps: Gaps, diagonal: np.ndarray, precision: np.ndarray | None = None
+    ) -> None:
+        self._missing, self._diagonal = gaps.missing, diagonal
+        self._groups = [] if precision is None else gaps.groups
         if self._groups:
             # A unit diagonal keeps the features' units out of the pivoting.
             self._root = np.sqrt(self._diagonal)

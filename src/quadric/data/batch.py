@@ -8,12 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from quadric.data.labels import encode, in_order
-from quadric.data.rows import Data, Names, Rows, as_rows, as_weights, column_name
+from quadric.data.labels import encode, in_order, locate
+from quadric.data.rows import Data, Names, Rows, as_rows, as_weights
 from quadric.errors import InputError
-from quadric.limits import Form
-from quadric.moments.classwise import TOO_LARGE, ClassMoments
-from quadric.passes.accumulate import class_counts
 
 NO_LABELS = np.zeros(1, np.int64)
 """The one class of rows that have no classes."""
@@ -46,7 +43,7 @@ class Batch:
         rows = as_rows(X, names, width).direct()
         if y is None:
             codes = np.ndarray(rows.length, np.int8, bytes(1), strides=(0,))
-            return cls(rows, NO_LABELS, codes, as_weights(weights, rows.length))
+            return cls(rows, NO_LABELS, codes, as_weights(weights, rows))
         return cls._checked(rows, *encode(y), weights)
 
     @classmethod
@@ -58,7 +55,7 @@ class Batch:
     def _checked(cls, rows: Rows, labels: np.ndarray, codes: np.ndarray, weights: Data) -> Batch:
         if len(codes) != rows.length:
             raise InputError(f"X has {rows.length} rows, but y has {len(codes)} labels.")
-        weights = as_weights(weights, rows.length)
+        weights = as_weights(weights, rows)
         if not len(codes) or codes.min() >= 0:
             return cls(rows, labels, codes, weights)
         labelled = codes >= 0
@@ -71,7 +68,7 @@ class Batch:
         return self.rows.length if self.weights is None else int(np.count_nonzero(self.weights))
 
     def fold(self, function: Callable[[Batch], Any]) -> Any:
-        """The batch as a source of one batch, which EM may go through again."""
+        """The batch is a `Source` of one batch."""
         return function(self)
 
     def row_weights(self, part: slice | np.ndarray = slice(None)) -> np.ndarray:
@@ -86,28 +83,6 @@ class Batch:
         presence = forgetting ** (self.steps - np.cumsum(weights > 0))
         return replace(self, weights=weights * presence, presence=presence)
 
-    def moments(self, form: Form) -> ClassMoments | None:
-        """The batch's moments, or None if a row that counts has a gap."""
-        moments = ClassMoments.of(self.rows, self.labels, self.codes, self.weights, form)
-        if moments is None:
-            if not self.incomplete().any():
-                raise InputError(TOO_LARGE)
-            return None
-        if self.weights is None or not len(self.labels):
-            return moments
-        counted = (self.weights > 0) * (1.0 if self.presence is None else self.presence)
-        return replace(moments, rows=class_counts(self.codes, len(self.labels), counted))
-
-    def complete_moments(self, form: Form, remedy: str) -> ClassMoments:
-        """The batch's moments. A gap is an error, which ends with `remedy`."""
-        moments = self.moments(form)
-        if moments is None:
-            row = int(self.incomplete().argmax())
-            column = int(np.isnan(self.rows.on_host(row, row + 1)).argmax())
-            place = f"Row {row}, {column_name(self.rows.names, column)}"
-            raise InputError(f"{place} is missing (NaN). {remedy}")
-        return moments
-
     def incomplete(self) -> np.ndarray:
         """Which of the rows that count have gaps. An infinite value is an error."""
         found = np.empty(self.rows.length, bool)
@@ -119,6 +94,13 @@ class Batch:
     def without(self, dropped: np.ndarray) -> Batch:
         """The batch with weight 0 for the rows where `dropped` is true."""
         return replace(self, weights=self.row_weights() * ~dropped)
+
+    def among(self, labels: np.ndarray) -> Batch:
+        """The batch coded by these classes. Rows of any other get weight 0."""
+        codes = locate(self.labels, labels)[self.codes]
+        weights = self.weights if codes.min(initial=0) >= 0 else self.row_weights() * (codes >= 0)
+        codes = np.maximum(codes, 0).astype(np.int16 if len(labels) < 2**15 else np.int32)
+        return replace(self, labels=labels, codes=codes, weights=weights)
 
     def taken(self, index: np.ndarray) -> Batch:
         """A copy of the rows at these ascending positions."""
@@ -139,3 +121,14 @@ def check_forgetting(forgetting: float | None) -> float:
     if not isinstance(forgetting, int | float | np.number) or not 0 < forgetting <= 1:
         raise InputError(f"forgetting must be above 0 and at most 1, not {forgetting!r}.")
     return float(forgetting)
+
+
+def merged_forgetting(ours: float | None, theirs: float | None) -> float | None:
+    """The forgetting of a merge: the first side's. Two different factors are refused."""
+    factors = sorted({check_forgetting(ours), check_forgetting(theirs)} - {1.0})
+    if len(factors) > 1:
+        raise InputError(
+            f"Cannot merge with different forgetting: {factors[0]:g} and {factors[1]:g}. "
+            "Set one side's forgetting to the other's first."
+        )
+    return ours

@@ -1,14 +1,20 @@
-"""Labels of any type as sorted classes and small integer codes."""
+"""Labels of any type: as sorted classes and codes, as people spell them, and what they are not."""
 
-from collections.abc import Iterator
+import re
+import unicodedata
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from quadric.data.device import device_of, to_host
-from quadric.errors import InputError, listed
+from quadric.errors import InputError, listed, suggestion
+from quadric.text import quoted, tidy
 
 _STEP = 1 << 16
+_TRUTH = {"true": True, "false": False}
+_SELDOM_A_CLASS = {"na", "n/a", "#n/a", "<na>", "nan", "null", "?", "total", "grand total"}
 
 
 def encode(y: Any) -> tuple[np.ndarray, np.ndarray]:
@@ -58,6 +64,14 @@ def locate(wanted: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """The position of each wanted label among `labels`: −1 if it is not there."""
     where = {label: position for position, label in enumerate(labels.tolist())}
     return np.array([where.get(label, -1) for label in wanted.tolist()], np.intp)
+
+
+def position(label: Any, labels: np.ndarray) -> int:
+    """Where a class stands among the labels."""
+    found = [at for at, each in enumerate(labels.tolist()) if each == label or labels[at] == label]
+    if not found:
+        raise InputError(f"There is no class {label!r}. {suggestion(label, labels.tolist())}")
+    return found[0]
 
 
 def by_class(codes: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
@@ -132,3 +146,133 @@ def _encode_objects(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     codes = np.fromiter(map(code.__getitem__, values), _code_type(len(known)), len(values))
     numeric = all(_kind(label) == "numbers" for label in known)
     return np.array(known) if numeric else np.fromiter(known, object, len(known)), codes
+
+
+def check_target(labels: np.ndarray, rows: float) -> None:
+    """Refuse labels, found in that many rows, that are measurements or identifiers."""
+    classes = len(labels)
+    # Codes such as 250.01 are classes too, as long as each comes up often.
+    if (classes > 1000 or classes > max(20, rows / 10) or 2 < classes == rows) and _has_fractions(
+        labels
+    ):
+        raise InputError(
+            f"The target is continuous: it has {classes:,} distinct numbers, with fractions. "
+            "A classifier needs classes; cut it into intervals, or choose another column."
+        )
+    if classes > max(20, 0.95 * rows):
+        raise InputError(
+            f"The target is nearly all distinct: {classes:,} values in {rows:,.0f} rows. Is it "
+            "continuous, or an identifier? Classes of one row can be added to a fitted model."
+        )
+
+
+def _has_fractions(labels: np.ndarray) -> bool:
+    """Whether the labels are all numbers, also as text from a file, and not all whole."""
+    if labels.dtype.kind not in "fOU":
+        return False
+    try:
+        numbers = np.array([str(label).replace(",", ".") for label in labels[:1000]], np.float64)
+    except ValueError:
+        return False
+    return bool((numbers != np.rint(numbers)).any())
+
+
+class Spellings:
+    """Reads text as a model's labels, which the library may have made numbers or booleans."""
+
+    def __init__(self, labels: np.ndarray) -> None:
+        self._labels = labels
+        self._by_value = {label: label for label in labels.tolist()}
+        self._by_text = dict(zip(map(tidy, map(str, labels)), self._by_value, strict=True))
+        self._dates = labels.dtype if labels.dtype.kind == "M" else None
+        self._all_text = all(isinstance(label, str) for label in labels)
+
+    def read(self, texts: np.ndarray, strict: bool = False) -> np.ndarray:
+        """A label for each text. Text that is not of the model's type stays, unless `strict`."""
+        labels = [self._label(text) for text in texts]
+        strays = [each for each in labels if isinstance(each, str) and each not in self._by_value]
+        if strict and strays and not any(isinstance(label, str) for label in self._labels):
+            raise InputError(
+                f"The labels {listed(strays)} are text, but the model's, {listed(self._labels)}, "
+                "are not.\nSpell them alike, or fit a new model on all the rows."
+            )
+        return np.array(labels, object if strays or self._dates is None else self._dates)
+
+    def respelled(self, labels: np.ndarray) -> np.ndarray:
+        """Labels of another type, as the model would hold them."""
+        return self.read(np.array([*map(str, labels)], object), strict=True)
+
+    def find(self, text: str) -> Any:
+        """The class that `text` spells, or None."""
+        return self._by_value.get(self._label(tidy(text)))
+
+    def require(self, text: str) -> Any:
+        """The class that `text` spells."""
+        if (label := self.find(text)) is None:
+            raise InputError(f'There is no class "{text}".\n{suggestion(text, self._labels)}')
+        return label
+
+    def _label(self, text: str) -> Any:
+        if text in self._by_text or self._all_text:
+            return self._by_text.get(text, text)
+        readers: list[Any] = [int, _number] if self._dates is None else [self._date]
+        for reader in readers:
+            with suppress(ValueError):
+                value = reader(text)
+                return self._by_value.get(value, value)
+        return text
+
+    def _date(self, text: str) -> Any:
+        return np.array(text, self._dates).item()
+
+
+def _number(text: str) -> float:
+    number = _TRUTH[text.lower()] if text.lower() in _TRUTH else float(text)
+    if not np.isfinite(number):
+        raise ValueError(text)
+    return int(number) if float(number).is_integer() else number
+
+
+def shown_order(labels: Any) -> list[int]:
+    """The labels' positions as they are printed: whole numbers by value, also if they are text.
+
+    >>> shown_order(["1", "10", "2"]), shown_order(["1", "10", "2b"])
+    ([0, 2, 1], [0, 1, 2])
+    """
+    positions = list(range(len(labels)))
+    if all(isinstance(label, str) for label in labels):
+        with suppress(ValueError):
+            return sorted(positions, key=lambda at: int(labels[at]))
+    return positions
+
+
+class LabelSlips:
+    """Notices labels in a file that look like slips, and says so at most five times."""
+
+    def __init__(self) -> None:
+        self._seen: set[str] = set()
+        self._by_likeness: dict[str, str] = {}
+        self._notes_left = 5
+
+    def notes_on(self, labels: Iterable[str]) -> list[str]:
+        """Notes on those of the labels that are new."""
+        new = [label for label in labels if label not in self._seen][: 10_000 - len(self._seen)]
+        self._seen.update(new)
+        notes = [note for label in new if (note := self._slip(label))][: self._notes_left]
+        self._notes_left -= len(notes)
+        return notes
+
+    def _slip(self, label: str) -> str | None:
+        # Letter case, letter width, spaces, and a final "." or ".0" are easily overlooked.
+        likeness = re.sub(r"[\s\x00]|\.0*$", "", unicodedata.normalize("NFKC", label).casefold())
+        if (alike := self._by_likeness.setdefault(likeness, label)) != label:
+            return (
+                f"The labels {quoted(alike)} and {quoted(label)} look alike, but are "
+                "separate classes. If they are one, spell it one way."
+            )
+        if label.lower() in _SELDOM_A_CLASS:
+            return (
+                f"The label {quoted(label)} is a class. If its rows have no "
+                f"class, give --missing {quoted(label)}."
+            )
+        return None

@@ -78,3 +78,9 @@ def as_finite(values: Data, name: str, dimensions: int) -> np.ndarray:
     if not np.isfinite(array).all():
         raise InputError(f"{name} must be finite.")
     return array
+
+
+def check_share(value: object, name: str, otherwise: str = "") -> None:
+    """Refuse a parameter that is not a number from 0 to 1."""
+    if not (isinstance(value, int | float | np.integer | np.floating) and 0 <= value <= 1):
+        raise InputError(f"{name} must be a number from 0 to 1{otherwise}, not {value!r}.")

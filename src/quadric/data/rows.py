@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from quadric.data.device import HOST, Array, Device, device_of, to_host, untracked
-from quadric.errors import InputError, suggestion
+from quadric.errors import InputError, listed, suggestion
 
 Data: TypeAlias = Any
 """An array, memory map, nested list, sparse matrix, tensor, or a pandas, polars or Arrow table."""
@@ -96,6 +96,11 @@ _FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
 def column_name(names: Names, column: int) -> str:
     """A column as a message calls it."""
     return f'column "{names[column]}"' if names else f"column {column}"
+
+
+def columns_named(names: Names, chosen: np.ndarray) -> str:
+    """The columns at these positions, as a note calls them."""
+    return f"column{'s' * (len(chosen) > 1)} {listed(names[at] if names else at for at in chosen)}"
 
 
 def as_rows(data: Data, names: Names = None, width: int | None = None) -> Rows:
@@ -211,15 +216,18 @@ def _numbers(data: Data, what: str) -> np.ndarray:
     return array
 
 
-def as_weights(weights: Data, length: int) -> np.ndarray | None:
+def as_weights(weights: Data, rows: Rows) -> np.ndarray | None:
     """One finite, non-negative float64 weight per row, or None for no weights."""
     if weights is None:
         return None
+    length = rows.length
     array = to_host(weights) if device_of(weights) is not HOST else _numbers(weights, "Weights")
     array = np.full(length, array, np.float64) if array.ndim == 0 else np.asarray(array, np.float64)
     if array.shape != (length,):
         raise InputError(f"There are {length} rows, but the weights have shape {array.shape}.")
     if length and not (array.min() >= 0 and array.max() < np.inf):
         row = np.flatnonzero(~((array >= 0) & (array < np.inf)))[0]
-        raise InputError(f"Row {row} has weight {array[row]}. Weights are finite and not negative.")
+        raise InputError(
+            f"Row {rows.first + row} has weight {array[row]}. Weights are finite and not negative."
+        )
     return array

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import math
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from quadric.data.device import Array
-from quadric.data.rows import Data, Names, as_rows
+from quadric.data.rows import Data
+from quadric.data.schema import Schema
 from quadric.decide.rule import Rule
 from quadric.errors import InputError
 from quadric.lazy import cached
@@ -33,10 +33,12 @@ class Quadric:
         names: The columns, if they are known.
     """
 
-    def __init__(self, rule: Rule, pair: tuple[int, int], labels: np.ndarray, names: Names) -> None:
+    def __init__(
+        self, rule: Rule, pair: tuple[int, int], labels: np.ndarray, schema: Schema
+    ) -> None:
         densities, both = rule.densities, list(pair)
         self.classes: tuple[Any, ...] = tuple(labels[both].tolist())
-        self.names = names
+        self.names, self._schema = schema.names, schema
         if densities.dof is not None:
             raise InputError(
                 "This model's classes are Student's t distributions, whose log densities are not "
@@ -44,26 +46,13 @@ class Quadric:
             )
         if pair[0] == pair[1] or not rule.priors[both].all():
             raise InputError("A boundary needs two different classes whose priors are above 0.")
-
-        def of_pair(values: Any) -> Any:
-            return values[both] if np.ndim(values) and len(values) > 1 else values
-
-        self._densities = replace(
-            densities,
-            **{
-                name: of_pair(getattr(densities, name))
-                for name in ("centres", "factors", "log_determinants", "bias", "sharpness")
-            },
-        )
-        self._lead = _lead_for_costs(rule, pair, self.classes)
-        self._rule = Rule(self._densities, rule.priors[both])
-        self._level = (
-            -2 * (self._densities.peaks + np.log(rule.priors[both])) @ [1, -1] - 2 * self._lead
-        )
+        self._lead, self._rule = _lead_for_costs(rule, pair, self.classes), rule.of_classes(both)
+        self._densities = self._rule.densities
+        self._level = -2 * self._rule.intercepts @ [1, -1] - 2 * self._lead
 
     def __call__(self, X: Data) -> Array:
         """f at each row, (n,). It is evaluated about the class means, where nothing cancels."""
-        rows = as_rows(X, self.names, self._densities.centres.shape[1])
+        rows = self._schema.rows(X)
         return self._rule.applied(rows, lambda s, *_: 2 * (s[1, :] - s[0, :] - self._lead))
 
     @cached
@@ -92,7 +81,7 @@ class Quadric:
         Those are "cone", "elliptic cylinder", "hyperbolic cylinder", "pair of hyperplanes", and
         "empty" where one class wins everywhere.
         """
-        live, (slope, level) = self._densities.live, self._about_first_mean
+        live, (slope, level) = self._densities.covariance.live, self._about_first_mean
         root = np.sqrt(sum(each.diagonal() for each in self._precisions))[live]
         slope = slope[live] / root
         if not self.S.any():
@@ -121,7 +110,7 @@ class Quadric:
     def equation(self, digits: int = 6) -> str:
         """The equation with the columns' names, to that many significant digits."""
         S, c = self.S, self.c
-        names = self.names or [f"x{at}" for at in range(len(c))]
+        names = self._schema.shown_names
         terms = [
             (S[i, i], f" {names[i]}²") if i == j else (2 * S[i, j], f" {names[i]}·{names[j]}")
             for i, j in np.argwhere(np.triu(S))
@@ -142,13 +131,7 @@ class Quadric:
 
     @cached
     def _precisions(self) -> list[np.ndarray]:
-        factors, sharpness = self._densities.factors, self._densities.sharpness
-        precisions = [np.diag(f**2) if f.ndim == 1 else f.T @ f for f in (factors[0], factors[-1])]
-        return (
-            precisions
-            if sharpness is None
-            else [p * s for p, s in zip(precisions, sharpness, strict=True)]
-        )
+        return [self._rule.precision(0), self._rule.precision(1)]
 
     @cached
     def _about_first_mean(self) -> tuple[np.ndarray, float]:

@@ -1,14 +1,32 @@
 """Priors and costs, as the user gives them and as arrays over the classes."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from quadric.errors import InputError, listed, suggestion
+from quadric.data.labels import position
+from quadric.errors import InputError, listed
 
 UNDECIDED = "undecided"
 """The prediction for a row whose best probability is below the reject threshold."""
+
+
+class Decisions(NamedTuple):
+    """How probabilities become decisions, as the user gave it. None of it needs the rows."""
+
+    priors: Any = None
+    costs: Any = None
+    reject: float | None = None
+
+
+def outcomes(labels: np.ndarray, reject: float | None) -> np.ndarray:
+    """What `Rule.choices` index: the labels, then "undecided" if there is a threshold."""
+    if not reject:
+        return labels
+    if UNDECIDED in labels.tolist():
+        raise InputError(f'A class is called "{UNDECIDED}", so reject would be ambiguous.')
+    return np.append(labels if labels.dtype.kind == "U" else labels.astype(object), UNDECIDED)
 
 
 def class_priors(priors: Any, labels: np.ndarray, count: np.ndarray) -> np.ndarray:
@@ -52,14 +70,6 @@ def class_costs(costs: Any, labels: np.ndarray) -> np.ndarray | None:
     elif hasattr(costs, "loc") and {*costs.index} == {*costs.columns} == {*labels.tolist()}:
         costs = costs.loc[labels, labels]
     return _numbers(costs, "costs", (len(labels), len(labels)), labels)
-
-
-def position(label: Any, labels: np.ndarray) -> int:
-    """Where a class stands among the labels."""
-    found = [at for at, each in enumerate(labels.tolist()) if each == label or labels[at] == label]
-    if not found:
-        raise InputError(f"There is no class {label!r}. {suggestion(label, labels.tolist())}")
-    return found[0]
 
 
 def _numbers(values: Any, name: str, shape: tuple[int, ...], labels: np.ndarray) -> np.ndarray:

@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, fields
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,6 +19,20 @@ from quadric.passes.score import FAR, LinearForms, Measure, score_rows
 
 _REMOTE = 1e70  # in standard deviations; a score's square must not overflow
 _REMOTE_IF_SHARED = 1e12  # farther out, the difference between two distances is rounded away
+
+
+class Tempering(NamedTuple):
+    """How scores depart from log densities, whose covariances already include the `power`.
+
+    Attributes:
+        power: Multiplies each density's logarithm at its centre.
+        sharpness: (K,), multiplies the squared distances.
+        bias: (K,), added in the share that a row has of the features.
+    """
+
+    power: float
+    sharpness: np.ndarray
+    bias: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,8 +49,28 @@ class Rule:
     densities: Densities
     priors: np.ndarray
     tail: float = math.inf
+    tempering: Tempering | None = None
     costs: np.ndarray | None = None
     reject: float | None = None
+
+    def of_classes(self, chosen: list[int]) -> Rule:
+        """The rule that gives some of the classes the same scores."""
+        tempering = self.tempering
+        if tempering is not None:
+            tempering = Tempering(
+                tempering.power, tempering.sharpness[chosen], tempering.bias[chosen]
+            )
+        return Rule(self.densities.of_classes(chosen), self.priors[chosen], tempering=tempering)
+
+    @cached
+    def intercepts(self) -> np.ndarray:
+        """Each class's score at its centre, (K,)."""
+        return self._at_centres(self.densities.peaks[:, None], 1.0)[:, 0]
+
+    def precision(self, k: int) -> np.ndarray:
+        """P in a Gaussian class's score, intercept − (x − centre)ᵀ P (x − centre) / 2."""
+        sharpness = 1.0 if self.tempering is None else self.tempering.sharpness[k]
+        return self.densities.covariance.precision(k) * sharpness
 
     def scores(self, rows: Rows) -> Array:
         """Rows × classes; each row's scores are determined up to a constant."""
@@ -76,20 +110,22 @@ class Rule:
         linear = self._linear
         work = self.densities.distances.work if linear is None else linear.work
         measure = linear or self._log_joint
-        return score_rows(rows, measure, self._mend, finish, len(self.priors), work, self._bound)
+        return score_rows(
+            rows, measure, self._corrected, finish, len(self.priors), work, self._bound
+        )
 
     @cached
     def hyperplanes(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """For a shared covariance, the scores as slopes (K, d) · (x − origin) + intercepts (K,)."""
         distances = self.densities.distances
-        whitened, factor = distances.whitened_centres, self.densities.factors[0]
-        slopes = whitened * factor if factor.ndim == 1 else whitened @ factor
+        whitened = distances.whitened_centres
+        slopes = self.densities.covariance.slopes(0, whitened)
         return slopes, distances.origin, self._log_priors - np.vecdot(whitened, whitened) / 2
 
     @cached
     def _linear(self) -> LinearForms | None:
         densities = self.densities
-        plain = densities.dof is None and densities.sharpness is None
+        plain = densities.dof is None and self.tempering is None
         if not (plain and densities.distances.shared and densities.distances.separation <= FAR):
             return None
         slopes, origin, intercepts = self.hyperplanes
@@ -119,34 +155,51 @@ class Rule:
         )
 
     def _log_joint(self, block: Array, device: Device = HOST, cells: int = 0) -> Array:
-        return self.densities.log_density(block, device, cells, self._log_priors)
+        scores = self._decay(
+            self.densities.distances(block, device, cells), self.densities.rank, device
+        )
+        scores += device.constant(self.intercepts[:, None])
+        return scores
+
+    def _decay(self, distances: Array, rank: Any, device: Device = HOST) -> Array:
+        if self.tempering is not None:
+            distances *= device.constant(self.tempering.sharpness[:, None])
+        return self.densities.decay(distances, rank, device)
+
+    def _at_centres(self, peaks: np.ndarray, observed_share: np.ndarray | float) -> np.ndarray:
+        if self.tempering is not None:
+            peaks = peaks * self.tempering.power + self.tempering.bias[:, None] * observed_share
+        return peaks + self._log_priors[:, None]
 
     def _probabilities(self, scores: Array, device: Device, cells: int) -> Array:
         return normalise.probabilities(scores, device, cells, self.tail)
 
-    def _mend(self, block: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    def _corrected(self, block: np.ndarray, scores: np.ndarray) -> np.ndarray:
         """Scores for the rows that have gaps or lie too far out for plain arithmetic."""
-        densities = self.densities
         odd = np.flatnonzero(~(np.abs(scores).max(axis=0) < self._bound))
-        rows, origin = block[odd], densities.distances.origin
-        # Moving a remote row along its ray keeps the class that wins there.
-        largest = np.abs(densities.factors).reshape(len(densities.factors), -1, len(origin))
-        reach = np.fmax.reduce(
-            np.abs(rows - origin) / math.sqrt(self._bound) * largest.max(axis=1).min(axis=0), axis=1
-        )
+        rows = self._drawn_in(block[odd])
+        if (complete := ~np.isnan(rows).any(axis=1)).any():
+            scores[:, odd[complete]] = (self._linear or self._log_joint)(rows[complete])
+        for index, distances, peaks, rank in self.densities.marginals(rows):
+            at_centres = self._at_centres(peaks, rank / max(self.densities.rank, 1))
+            marginal = at_centres + self._decay(distances, rank)
+            scores[:, odd[index]] = np.where(rank > 0, marginal, self._uninformed[:, None])
+        return scores
+
+    def _drawn_in(self, rows: np.ndarray) -> np.ndarray:
+        """Remote rows moved in along their rays, which keeps the class that wins there."""
+        origin, steepness = self.densities.distances.origin, self.densities.covariance.steepness
+        reach = np.fmax.reduce(np.abs(rows - origin) / math.sqrt(self._bound) * steepness, axis=1)
         far = reach > 1
         rows[far] = origin + (rows[far] - origin) / reach[far, None]
-        gaps = np.isnan(rows)
-        complete, mended = ~gaps.any(axis=1), np.zeros((len(scores), len(rows)))
-        mended = densities.corrected_log_density(rows, mended) + self._log_priors[:, None]
-        if complete.any():
-            mended[:, complete] = (self._linear or self._log_joint)(rows[complete])
-        if self.tail < math.inf:
-            # With nothing observed, these are the scores whose probabilities are the priors.
-            gap = self.tail * np.expm1((np.log(self.priors.max()) - self._log_priors) / self.tail)
-            mended[:, ~complete & gaps[:, densities.live].all(axis=1)] = -gap[:, None]
-        scores[:, odd] = mended
-        return scores
+        return rows
+
+    @property
+    def _uninformed(self) -> np.ndarray:
+        """The scores whose probabilities are the priors, (K,)."""
+        if self.tail == math.inf:
+            return self._log_priors
+        return -self.tail * np.expm1((np.log(self.priors.max()) - self._log_priors) / self.tail)
 
     def __getstate__(self) -> dict[str, Any]:
         """Without what is cached, some of which may lie on a device."""

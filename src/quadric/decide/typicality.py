@@ -11,11 +11,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from quadric.covariance import FullCovariance
 from quadric.covariance.conditioning import incomplete_parts
 from quadric.data.device import to_host
 from quadric.data.rows import Rows
 from quadric.decide.calibration import Calibration, metric
-from quadric.densities import Densities, factorise
+from quadric.densities import Densities
 from quadric.estimation.scaled import ScaledMoments
 from quadric.passes.score import score_rows, unchanged
 
@@ -41,22 +42,22 @@ class Law:
         always constant is infinitely far away.
         """
         gaussians, measure = self.gaussians, self.gaussians.distances
-        degenerate, mended = gaussians.rank < rows.width, False
+        degenerate, corrected = gaussians.rank < rows.width, False
 
-        def mend(block: np.ndarray, values: np.ndarray) -> np.ndarray:
-            nonlocal mended
-            mended = True
+        def correct(block: np.ndarray, values: np.ndarray) -> np.ndarray:
+            nonlocal corrected
+            corrected = True
             return gaussians.corrected_distances(block, values)
 
-        scored = score_rows(rows, measure, mend, unchanged, len(self.count), measure.work)
+        scored = score_rows(rows, measure, correct, unchanged, len(self.count), measure.work)
         distances = np.require(to_host(scored), requirements="W")
-        if not (mended or degenerate):
+        if not (corrected or degenerate):
             return distances, np.array([[gaussians.rank]])
         ranks = np.full((rows.length, 1), gaussians.rank)
         for part, block in rows.host_blocks():
             if np.isnan(block.sum()):
                 for index, gaps in incomplete_parts(block):
-                    ranks[part][index, 0] = gaussians.observed_rank(gaps)
+                    ranks[part][index, 0] = gaussians.covariance.observed_rank(gaps)
             for k in range(len(self.count) * degenerate):
                 distances[part][gaussians.departures(k, block).any(axis=1), k] = np.inf
         return distances, ranks
@@ -101,40 +102,54 @@ class Law:
         return plain * (1 + 1 / self.count)
 
 
-def needs_calibration(pooled: ScaledMoments) -> bool:
+def needs_calibration(scaled: ScaledMoments) -> bool:
     """Whether no exact law holds."""
-    return pooled.moments.form == "diagonal" or pooled.total_freedom < max(pooled.width, 1)
+    return not scaled.moments.scatter.correlated or scaled.total_freedom < max(scaled.width, 1)
 
 
-def laws(pooled: ScaledMoments, own: bool, calibration: Calibration | None) -> list[Law]:
+def laws(scaled: ScaledMoments, own: bool, calibration: Calibration | None) -> list[Law]:
     """Laws that between them cover the classes; with `own`, under each class's own covariance."""
-    moments, count = pooled.moments, np.maximum(pooled.count, 1)
-    classes = np.flatnonzero(pooled.count)
-    if needs_calibration(pooled):
-        calibration = calibration or Calibration.of_chi_squared(max(pooled.width, 1))
-        return [Law(np.arange(len(count)), metric(pooled), count, 0.0, calibration)]
+    moments, count = scaled.moments, np.maximum(scaled.count, 1)
+    classes = np.flatnonzero(scaled.count)
+    if needs_calibration(scaled):
+        calibration = calibration or Calibration.of_chi_squared(max(scaled.width, 1))
+        return [Law(np.arange(len(count)), metric(scaled), count, 0.0, calibration)]
 
     def law(chosen: np.ndarray, scatter: np.ndarray, freedom: float) -> Law:
-        scatter = scatter * np.outer(pooled.live, pooled.live)
-        gaussians = factorise(moments.mean[chosen], scatter * (pooled.weight_scale / freedom))
+        scatter = scatter * np.outer(scaled.live, scaled.live)
+        gaussians = Densities(
+            moments.mean[chosen], FullCovariance.of(scatter * (scaled.weight_scale / freedom))
+        )
         return Law(chosen, gaussians, count[chosen], freedom)
 
-    enough = (pooled.freedom[classes] >= max(pooled.width, 1)) & (own and moments.form == "full")
-    found = [law(np.array([k]), moments.scatter[k], pooled.freedom[k]) for k in classes[enough]]
+    enough = (scaled.freedom[classes] >= max(scaled.width, 1)) & (own and moments.scatter.per_class)
+    found = [
+        law(np.array([k]), moments.scatter.values[k], scaled.freedom[k]) for k in classes[enough]
+    ]
     if not enough.all():
-        found.append(law(classes[~enough], moments.scatter.sum(axis=0), pooled.total_freedom))
+        found.append(
+            law(classes[~enough], moments.scatter.values.sum(axis=0), scaled.total_freedom)
+        )
     return found
 
 
 def contributions(law: Law, rows: Rows) -> np.ndarray:
     """Rows × features: r_j (P r)_j for the law's one class, which sum to the squared distance."""
     gaussians, result = law.gaussians, np.empty((rows.length, rows.width))
-    factor = gaussians.factors[0]
     for part, block in rows.host_blocks():
         rows.refuse_infinity(block, part.start)
         residuals = block - gaussians.centres[0]
         for index, gaps in incomplete_parts(block):
-            residuals[index] = next(gaussians.conditionals(gaps))[1].fill(residuals[index])
-        shares = residuals * (residuals @ factor.T @ factor) * ~np.isnan(block)
+            residuals[index] = gaussians.covariance.conditional(0, gaps).fill(residuals[index])
+        shares = residuals * gaussians.covariance.solve(0, residuals) * ~np.isnan(block)
         result[part] = np.where(gaussians.departures(0, block), np.inf, shares)
     return result
+
+
+def p_values(laws: list[Law], rows: Rows, classes: int, training: bool = False) -> np.ndarray:
+    """Rows × classes: the chance that a row of that class lies farther out."""
+    chances = np.zeros((rows.length, classes))
+    for law in laws:
+        chance = law.training_p_values if training else law.p_values
+        chances[:, law.classes] = chance(*law.distances(rows))
+    return chances

@@ -1,4 +1,4 @@
-"""Dask and Spark as sources of batches. Each supplies a `Fold`, and the core does the rest."""
+"""Dask and Spark as sources of batches. The core does the rest."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any
 from uuid import uuid4
@@ -14,12 +15,12 @@ import pandas as pd
 from dask import config, delayed
 
 from quadric.data.batch import Batch
-from quadric.data.rows import Data, Names, as_rows
+from quadric.data.rows import Data
 from quadric.engines.dask_alignment import Table, aligned, whole_rows
 from quadric.engines.fitting import Estimator, fitted, is_classifier, snapshot
 from quadric.engines.partitions import total, within
 from quadric.errors import InputError
-from quadric.fitting.em import Fold, fit_moments
+from quadric.fitting.em import fit_moments
 from quadric.moments import Moments
 
 if TYPE_CHECKING:
@@ -47,13 +48,13 @@ def fit(estimator: Estimator, X: Table, y: Data = None, sample_weight: Data = No
         columns.pop("y", None)
     is_series = isinstance(y, dd.Series | pd.Series)
     target = y.name if is_series else y if labelled else None
-    return fitted(estimator, _fold(X, columns), _names(X), target)
+    return fitted(estimator, _Partitions(X, columns), target)
 
 
 def moments(X: Table, weights: Data = None) -> Moments:
     """The moments of `X`, (n, d); with gaps, those expected under the likeliest Gaussian."""
     X, columns = aligned(X, weights=weights)
-    return fit_moments(_fold(X, columns), _names(X), hold=False)
+    return fit_moments(_Partitions(X, columns), local=False)
 
 
 def predict(estimator: GaussianEstimator, X: Table) -> da.Array | dd.Series:
@@ -68,16 +69,19 @@ def predict_proba(estimator: GaussianEstimator, X: Table) -> Table:
     return _mapped(snapshot(estimator), "predict_proba", whole_rows(X))
 
 
-def _names(X: Table) -> Names:
-    return as_rows(_no_rows(X)).names
-
-
 def _no_rows(X: Table) -> np.ndarray | pd.DataFrame:
     return np.empty((0, X.shape[1])) if isinstance(X, da.Array) else pd.DataFrame(columns=X.columns)
 
 
-def _fold(X: Table, columns: dict[str, Any]) -> Fold:
-    def fold(function: Callable[[Batch], Any]) -> Any:
+@dataclass
+class _Partitions:
+    """A collection, and its labels and weights by role, as a `Source`."""
+
+    X: Table
+    columns: dict[str, Any]
+
+    def fold(self, function: Callable[[Batch], Any], /) -> Any:
+        X, columns = self.X, self.columns
         task = partial(_summarise, function, tuple(columns))
         # Mapped over the collections at once, a task fuses with whatever reads its partition.
         mapped = _over_partitions(task, X, *columns.values())
@@ -89,8 +93,6 @@ def _fold(X: Table, columns: dict[str, Any]) -> Fold:
             groups = (level[at : at + _BRANCHES] for at in range(0, len(level), _BRANCHES))
             level = [delayed(total)(group) for group in groups]
         return level[0].compute()
-
-    return fold
 
 
 def _summarise(

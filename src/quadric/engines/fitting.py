@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+import copy
 from typing import TYPE_CHECKING, TypeVar
 
-from quadric.data.rows import Names
+from quadric.data.source import Source
 from quadric.errors import InputError
-from quadric.fitting.em import Fold
-from quadric.model import Classifier
 
 if TYPE_CHECKING:
     from quadric.estimators.base import GaussianEstimator
@@ -22,16 +20,16 @@ def is_classifier(estimator: GaussianEstimator) -> bool:
         raise InputError(
             f"Expected one of quadric's estimators, such as AutoDiscriminant(), not {estimator!r}."
         )
-    return estimator.kind != "detector"
+    return estimator.unfitted.labelled
 
 
-def fitted(estimator: Estimator, fold: Fold, names: Names, target: object) -> Estimator:
+def fitted(estimator: Estimator, source: Source, target: object) -> Estimator:
     """The estimator, fitted in place. Incomplete rows stay on the workers."""
-    model = Classifier.fit(estimator.settings, fold, names, hold=False)
-    return estimator.adopt(replace(model, target=target) if isinstance(target, str) else model)
+    return estimator.adopt(estimator.blank.fit(source, target, local=False))
 
 
 def snapshot(estimator: Estimator) -> Estimator:
     """The fitted estimator as it is now, so that changing it cannot alter a lazy result."""
     is_classifier(estimator)
-    return estimator.around(estimator.model_)
+    _ = estimator.model_
+    return copy.copy(estimator)

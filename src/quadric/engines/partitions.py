@@ -1,6 +1,5 @@
 """What a worker does with its partitions, whichever engine runs it."""
 
-import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -9,22 +8,21 @@ from operator import add
 from typing import Any
 
 from quadric.errors import InputError
-from quadric.moments.statistics import Summary
+from quadric.moments.statistics import Statistics
 
 
 def total(results: Iterable[Any]) -> Any:
-    """The sum of consecutive results, ready to send: with no rows but the default model's."""
+    """The sum of consecutive results, ready to send: with any sample cut back to size."""
     result = reduce(add, results)
-    if not isinstance(result, Summary) or result.sample is None:
+    if not isinstance(result, Statistics):
         return result
-    return replace(result, sample=result.sample.settled if result.settings.kind == "auto" else None)
+    return replace(result, sample=result.sample.settled)
 
 
 @contextmanager
-def within(partition: int, first_row: int = 0) -> Iterator[None]:
-    """Name the partition in errors about a batch that starts at its row `first_row`."""
+def within(partition: int) -> Iterator[None]:
+    """Name the partition in errors."""
     try:
         yield
     except InputError as error:
-        message = re.sub(r"^Row (\d+)", lambda row: f"Row {int(row[1]) + first_row}", str(error))
-        raise InputError(f"Partition {partition}: {message}") from None
+        raise InputError(f"Partition {partition}: {error}") from None

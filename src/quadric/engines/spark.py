@@ -15,7 +15,7 @@ from quadric.data.rows import Rows
 from quadric.engines.fitting import Estimator, fitted, is_classifier, snapshot
 from quadric.engines.partitions import within
 from quadric.engines.spark_columns import Features, check_numbers, column, fields, holding, mapped
-from quadric.engines.spark_fold import SparkFold, partition_number
+from quadric.engines.spark_source import SparkSource, partition_number
 from quadric.errors import InputError, listed
 from quadric.fitting.em import fit_moments
 from quadric.moments import Moments
@@ -48,7 +48,7 @@ def fit(
     if labelled and target is None:
         raise InputError("A classifier needs labels: name their column in target.")
     chosen = _features(frame, features, target, weight, order_by)
-    if estimator.settings.fading < 1:
+    if estimator.blank.fading < 1:
         if order_by is None:
             raise InputError(
                 "Forgetting depends on the order of the rows, which Spark does not keep. "
@@ -56,13 +56,13 @@ def fit(
             )
         frame = frame.orderBy(column(order_by))
     target = target if labelled else None
-    return fitted(estimator, _fold(frame, chosen, target, weight), chosen.names, target)
+    return fitted(estimator, _source(frame, chosen, target, weight), target)
 
 
 def moments(frame: DataFrame, *, features: Columns = None, weight: str | None = None) -> Moments:
     """The features' moments; with gaps, those expected under the likeliest Gaussian."""
     chosen = _features(frame, features, weight)
-    return fit_moments(_fold(frame, chosen, None, weight), chosen.names, hold=False)
+    return fit_moments(_source(frame, chosen, None, weight), local=False)
 
 
 def predict(
@@ -75,7 +75,7 @@ def predict(
             they are found by name, or are all columns if the model has no names.
     """
     estimator = snapshot(estimator)
-    names = estimator.model_.names
+    names = estimator.model_.schema.names
     if features is None and names:
         features = holding(names, _checked(frame))
     chosen = _features(frame, features)
@@ -105,7 +105,9 @@ def _features(frame: DataFrame, features: Columns, *roles: str | None) -> Featur
     return Features.of(frame, features)
 
 
-def _fold(frame: DataFrame, chosen: Features, target: str | None, weight: str | None) -> SparkFold:
+def _source(
+    frame: DataFrame, chosen: Features, target: str | None, weight: str | None
+) -> SparkSource:
     if target is not None:
         kind = frame.schema[target].dataType
         if target in chosen.lengths:
@@ -115,15 +117,15 @@ def _fold(frame: DataFrame, chosen: Features, target: str | None, weight: str | 
     if weight is not None:
         check_numbers(frame.schema[weight], "Cast it, or choose another weight.")
     needed = dict.fromkeys(name for name in (*chosen.lengths, target, weight) if name is not None)
-    return SparkFold(frame.select(*map(column, needed)), chosen, target, weight)
+    return SparkSource(frame.select(*map(column, needed)), chosen, target, weight)
 
 
 def _extended(
     estimator: GaussianEstimator, features: Features, batches: Iterable[pa.RecordBatch]
 ) -> Iterator[pa.RecordBatch]:
     for first_row, piece in features.pieces(batches):
-        with within(partition_number(), first_row):
-            added = _answers(estimator, features.rows(piece))
+        with within(partition_number()):
+            added = _answers(estimator, features.rows(piece, first_row))
         yield pa.record_batch([*piece.columns, *added.values()], [*piece.schema.names, *added])
 
 
@@ -132,9 +134,9 @@ def _answers(estimator: Any, rows: Rows | np.ndarray) -> dict[str, pa.Array]:
         flags, typicality = estimator.predict(rows), estimator.typicality(rows)
         return {"prediction": pa.array(flags), "typicality": pa.array(typicality)}
     model = estimator.model_
-    probabilities = model.rule.probabilities(model.rows(rows)).T
+    probabilities = model.rule.probabilities(model.schema.rows(rows)).T
     # A column has one type, so beside "undecided" the labels are text.
-    outcomes = model.outcomes.astype(str) if model.settings.reject else model.outcomes
+    outcomes = model.outcomes.astype(str) if model.decisions.reject else model.outcomes
     return {"prediction": pa.array(outcomes.tolist()).take(model.rule.decide(probabilities))} | {
         f"p_{label}": pa.array(shares)
         for label, shares in zip(model.labels.tolist(), probabilities, strict=True)

@@ -51,18 +51,18 @@ class Features:
                 yield before + start, batch.slice(start, step)
             before += len(batch)
 
-    def rows(self, batch: pa.RecordBatch) -> Rows:
+    def rows(self, batch: pa.RecordBatch, first: int) -> Rows:
         """The features, (n, d), with NaN for a null cell and throughout a null vector."""
         array, at = np.empty((len(batch), len(self.names)), order="F"), 0
         for name, length in self.lengths.items():
             if length is None:
                 array[:, at] = numbers(batch[name])
             elif length == array.shape[1]:
-                array = _vectors(name, batch[name], length)
+                array = _vectors(name, batch[name], length, first)
             else:
-                array[:, at : at + length] = _vectors(name, batch[name], length)
+                array[:, at : at + length] = _vectors(name, batch[name], length, first)
             at += 1 if length is None else length
-        return Rows(array.shape, array, names=self.names)
+        return Rows(array.shape, array, names=self.names, first=first)
 
 
 def holding(names: Sequence[str], frame: DataFrame) -> list[str]:
@@ -124,7 +124,7 @@ def _length(frame: DataFrame, field: types.StructField) -> int | None:
     return first[0]
 
 
-def _vectors(name: str, cells: pa.Array, length: int) -> np.ndarray:
+def _vectors(name: str, cells: pa.Array, length: int, first: int) -> np.ndarray:
     """(n, length) from arrays, or from ML vectors, which have a size only if they are sparse."""
     size, indices, values = None, None, cells
     if pa.types.is_struct(cells.type):
@@ -135,8 +135,8 @@ def _vectors(name: str, cells: pa.Array, length: int) -> np.ndarray:
     present = ~np.isnan(lengths)
     if (odd := present & (lengths != length)).any():
         raise InputError(
-            f'Row {odd.argmax()}, column "{name}" has {lengths[odd.argmax()]:.0f} values, but '
-            f"other rows have {length}. Give every row the same number."
+            f'Row {first + odd.argmax()}, column "{name}" has {lengths[odd.argmax()]:.0f} values, '
+            f"but other rows have {length}. Give every row the same number."
         )
     flat = numbers(values.flatten())
     if present.all() and not sparse.any():

@@ -2,10 +2,11 @@
 
 import numpy as np
 
+from quadric.covariance import DiagonalCovariance
 from quadric.covariance.linalg import NEGLIGIBLE
-from quadric.data.rows import Names
+from quadric.data.rows import columns_named
 from quadric.densities import Densities
-from quadric.estimation.regularised import Estimate, columns_named
+from quadric.estimation.regularised import Estimate
 from quadric.estimation.scaled import ScaledMoments
 
 
@@ -15,32 +16,35 @@ def naive_variances(scatter: np.ndarray, count: np.ndarray, common: np.ndarray) 
     return (scatter + flat * np.where(common > NEGLIGIBLE, common, 1.0)) / (count + flat)
 
 
-def naive(pooled: ScaledMoments, names: Names = None) -> Estimate:
+def naive(scaled: ScaledMoments) -> Estimate:
     """A variance for each class and feature."""
-    scatter, count = pooled.scatters(), pooled.count[:, None]
-    variances = naive_variances(scatter, count, pooled.within / pooled.total)
+    scatter, count = scaled.scatters(), scaled.count[:, None]
+    variances = naive_variances(scatter, count, scaled.within / scaled.total)
     flat = (scatter <= NEGLIGIBLE * count) & (count > 0)
     notes = tuple(
-        f'Class "{pooled.moments.labels[k]}" has no spread in '
-        f"{columns_named(names, np.flatnonzero(pooled.live)[flat[k]])}, so it borrows some."
+        f'Class "{scaled.moments.labels[k]}" has no spread in '
+        f"{columns_named(scaled.names, np.flatnonzero(scaled.live)[flat[k]])}, so it borrows some."
         for k in (np.flatnonzero(flat.any(axis=1))[:3] if flat.any() else ())
     )
-    return Estimate(_gaussians(pooled, variances), pooled.count, notes=notes)
+    return Estimate(independent(scaled, variances), scaled.count, notes=notes)
 
 
-def nearest(pooled: ScaledMoments) -> Estimate:
+def nearest(scaled: ScaledMoments) -> Estimate:
     """One variance for all classes and features, in the user's units."""
     return Estimate(
-        _gaussians(pooled, _common_variance(pooled) / pooled.scale[None] ** 2), pooled.count
+        independent(scaled, _common_variance(scaled) / scaled.scale[None] ** 2), scaled.count
     )
 
 
-def _common_variance(pooled: ScaledMoments) -> float:
+def _common_variance(scaled: ScaledMoments) -> float:
     """tr(W) / (N d) in the user's units; the mean of D if no class has any spread."""
-    squares = pooled.scale**2
-    trace = float(pooled.within @ squares)
-    return (trace / pooled.total if trace > 0 else float(squares.sum())) / max(pooled.width, 1)
+    squares = scaled.scale**2
+    trace = float(scaled.within @ squares)
+    return (trace / scaled.total if trace > 0 else float(squares.sum())) / max(scaled.width, 1)
 
 
-def _gaussians(pooled: ScaledMoments, variances: np.ndarray) -> Densities:
-    return pooled.densities(1 / np.sqrt(variances), np.log(variances).sum(axis=1))
+def independent(scaled: ScaledMoments, variances: np.ndarray) -> Densities:
+    """Gaussians with these scaled variances, (K, live) or (1, live), and no correlations."""
+    return scaled.gaussians(
+        DiagonalCovariance, 1 / np.sqrt(variances), np.log(variances).sum(axis=1)
+    )

@@ -43,13 +43,13 @@ def best_on_grid(evidence: Callable[[np.ndarray], np.ndarray], low: int, high: i
     return float(10 ** (exponents[at] + step))
 
 
-def diagonal_rows(pooled: ScaledMoments) -> float:
+def diagonal_rows(scaled: ScaledMoments) -> float:
     """λ: how many rows of the diagonal target the pooled scatter is best given."""
-    seen = np.maximum(np.linalg.eigvalsh(pooled.within), 0)
-    return best_on_grid(lambda m: log_evidence(m, pooled.total_freedom, m[:, None], seen), -3, 6)
+    seen = np.maximum(np.linalg.eigvalsh(scaled.within), 0)
+    return best_on_grid(lambda m: log_evidence(m, scaled.total_freedom, m[:, None], seen), -3, 6)
 
 
-def auto_shrinkage(pooled: ScaledMoments) -> float:
+def auto_shrinkage(scaled: ScaledMoments) -> float:
     """g = λ / (F + λ)."""
-    rows = diagonal_rows(pooled)
-    return rows / (pooled.total_freedom + rows)
+    rows = diagonal_rows(scaled)
+    return rows / (scaled.total_freedom + rows)

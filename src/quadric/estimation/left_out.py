@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from quadric.covariance.conditioning import Conditional, incomplete_parts
+from quadric.covariance.conditioning import incomplete_parts
 from quadric.covariance.linalg import NEGLIGIBLE
 from quadric.data.labels import by_class
 from quadric.densities import Densities, log_decay, log_peak
@@ -31,7 +31,7 @@ class LeftOut(NamedTuple):
         """Indexes each row's own class in an array of classes × rows."""
         return self.codes, np.arange(len(self.codes))
 
-    def stretch(self, strength: np.ndarray) -> np.ndarray:
+    def inflation(self, strength: np.ndarray) -> np.ndarray:
         """ρ = n / (n − w): how much farther each row is from its centre; 0 if nothing is left."""
         count = strength[self.codes]
         rest = count - self.weights
@@ -39,35 +39,42 @@ class LeftOut(NamedTuple):
 
 
 class Downdate:
-    """A mixture's Gaussians, ready to have one row at a time taken out by a rank-one change.
+    """Regularised Gaussians, ready to have one row at a time taken out by a rank-one change.
 
     That equals a refit in which the target D, and any choice made by evidence, stay as they are.
     The target's share must stay too. Holding the ridge g·h·D instead would raise that share in
-    the row's own class alone, which with many features gives the class away. So a shrunk mixture
-    is factorised anew with a lower ridge: once for the own class, and once for the others.
+    the row's own class alone, which with many features gives the class away. So shrunk ones
+    are factorised anew with a lower ridge: once for the own class, and once for the others.
     """
 
     def __init__(
         self,
-        pooled: ScaledMoments,
-        mixture: Regularisation,
+        scaled: ScaledMoments,
+        regularisation: Regularisation,
         strength: np.ndarray,
         extra_dof: float | None = None,
         gaussians: Densities | None = None,
     ) -> None:
-        self.strength, self.extra_dof, self.shrunk = strength, extra_dof, mixture.keep < 1
-        if mixture.borrowed.any() and mixture.total > 1:
-            mixture, gaussians = replace(mixture, total=mixture.total - 1), None
-        self.mixture = mixture
+        self.strength, self.extra_dof, self.shrunk = strength, extra_dof, regularisation.keep < 1
+        if regularisation.borrowed.any() and regularisation.total > 1:
+            regularisation, gaussians = (
+                replace(regularisation, total=regularisation.total - 1),
+                None,
+            )
+        self.regularisation = regularisation
 
         def with_ridge_less(rows: np.ndarray | float) -> Densities:
-            height = np.maximum(mixture.height - rows, max(mixture.least_height, _SINGULAR))
-            return replace(mixture, ridge=(1 - mixture.keep) * height).gaussians(pooled)
+            denominator = np.maximum(
+                regularisation.denominator - rows, max(regularisation.least_denominator, _SINGULAR)
+            )
+            return replace(regularisation, ridge=(1 - regularisation.keep) * denominator).gaussians(
+                scaled
+            )
 
         if self.shrunk:
-            gaussians = with_ridge_less(mixture.pooling)
-        self.others = gaussians or mixture.gaussians(pooled)
-        self.own = with_ridge_less(1) if self.shrunk and mixture.pooling.min() < 1 else None
+            gaussians = with_ridge_less(regularisation.pooling)
+        self.others = gaussians or regularisation.gaussians(scaled)
+        self.own = with_ridge_less(1) if self.shrunk and regularisation.pooling.min() < 1 else None
 
     def __call__(
         self, left: LeftOut, uncertain_centres: bool = False
@@ -76,24 +83,28 @@ class Downdate:
 
         With `uncertain_centres`, a squared distance from a mean of m rows is divided by 1 + 1/m.
         """
-        mixture, own, shape = self.mixture, left.own, (len(self.strength), len(left.codes))
-        coupled = bool(mixture.pooling.any() or mixture.borrowed.any())
+        regularisation, own, shape = (
+            self.regularisation,
+            left.own,
+            (len(self.strength), len(left.codes)),
+        )
+        coupled = bool(regularisation.pooling.any() or regularisation.borrowed.any())
         vv, uv, uu, log_determinants, rank = _products(self.others, left, coupled)
         if self.own is not None:
             log_determinants = log_determinants + np.zeros(shape)
             vv[own], log_determinants[own] = _own_products(self.own, left)
             uv[own] = uu[own] = vv[own]
-        rho, height = left.stretch(self.strength), mixture.height[:, None]
-        share = mixture.pooling[:, None] + np.zeros(shape)
+        rho, denominator = left.inflation(self.strength), regularisation.denominator[:, None]
+        share = regularisation.pooling[:, None] + np.zeros(shape)
         share[own] = 1
-        beta = share + mixture.borrowed[:, None] / mixture.total
-        beta *= left.weights * rho * mixture.keep / height
+        beta = share + regularisation.borrowed[:, None] / regularisation.total
+        beta *= left.weights * rho * regularisation.keep / denominator
         kept = 1 - beta * uu
         if not self.shrunk:  # a class of one row had no degree of freedom to lose
-            share *= left.weights * (mixture.counts_rows or rho > 0)
-        lower = np.maximum(height - share, max(mixture.least_height, _SINGULAR))
+            share *= left.weights * (regularisation.counts_rows or rho > 0)
+        lower = np.maximum(denominator - share, max(regularisation.least_denominator, _SINGULAR))
         refit = np.minimum(kept, lower).min(axis=0) <= _SINGULAR
-        kept, lowered = np.maximum(kept, 1e-12), lower / height
+        kept, lowered = np.maximum(kept, 1e-12), lower / denominator
         distances = lowered * (vv + beta * uv**2 / kept)
         distances[own] *= rho**2
         log_determinants = log_determinants + np.log(kept) - rank * np.log(lowered)
@@ -113,13 +124,16 @@ class Downdate:
 def _own_products(gaussians: Densities, left: LeftOut) -> tuple[np.ndarray, np.ndarray]:
     """Each row's squared distance and ln|Σ| under its own class."""
     residuals = left.rows - gaussians.centres[left.codes]
-    log_determinants, has_gaps = gaussians.log_determinants[left.codes], np.isnan(residuals.sum())
+    log_determinants, has_gaps = (
+        gaussians.covariance.log_determinants[left.codes],
+        np.isnan(residuals.sum()),
+    )
     for k, index in by_class(left.codes):
         for chosen, gaps in incomplete_parts(residuals[index]) if has_gaps else ():
-            conditional = Conditional(gaps, gaussians.precision(k))
+            conditional = gaussians.covariance.conditional(k, gaps)
             residuals[index[chosen]] = conditional.fill(residuals[index[chosen]])
             log_determinants[index[chosen]] += conditional.log_determinants()
-        residuals[index] = gaussians.whiten(k, residuals[index])
+        residuals[index] = gaussians.covariance.whiten(k, residuals[index])
     return np.einsum("ij,ij->i", residuals, residuals), log_determinants
 
 
@@ -140,21 +154,25 @@ def _products(
     elif coupled:
         uv, uu = vv.copy(), vv.copy()
         for k, centre in enumerate(centres):
-            apart = gaussians.whiten(k, centre - centres)
-            cross = np.einsum("ij,ij->i", rows - centre, (apart @ gaussians.factors[k])[codes])
+            apart = gaussians.covariance.whiten(k, centre - centres)
+            cross = np.einsum(
+                "ij,ij->i", rows - centre, gaussians.covariance.slopes(k, apart)[codes]
+            )
             uv[k] += cross
             uu[k] += 2 * cross + np.vecdot(apart, apart)[codes]
     if not np.isnan(vv[0].sum()):
-        return vv, uv, uu, gaussians.log_determinants[:, None], gaussians.rank
+        return vv, uv, uu, gaussians.covariance.log_determinants[:, None], gaussians.rank
     uv, uu = uv.copy(), np.array(np.broadcast_to(uu, vv.shape))
-    log_determinants = gaussians.log_determinants[:, None] + np.zeros(vv.shape)
+    log_determinants = gaussians.covariance.log_determinants[:, None] + np.zeros(vv.shape)
     rank = np.full(len(codes), gaussians.rank)
     for index, gaps in incomplete_parts(rows):
-        rank[index] = gaussians.observed_rank(gaps)
+        rank[index] = gaussians.covariance.observed_rank(gaps)
         for k, conditional, log_determinant in gaussians.conditionals(gaps):
-            u = v = gaussians.whiten(k, conditional.fill(rows[index] - centres[k]))
+            u = v = gaussians.covariance.whiten(k, conditional.fill(rows[index] - centres[k]))
             if coupled:
-                u = gaussians.whiten(k, conditional.fill(rows[index] - centres[codes[index]]))
+                u = gaussians.covariance.whiten(
+                    k, conditional.fill(rows[index] - centres[codes[index]])
+                )
             vv[k, index], uv[k, index], uu[k, index] = (
                 np.vecdot(v, v),
                 np.vecdot(u, v),
@@ -165,39 +183,39 @@ def _products(
 
 
 def of_naive(
-    estimate: Estimate, pooled: ScaledMoments, left: LeftOut
+    estimate: Estimate, scaled: ScaledMoments, left: LeftOut
 ) -> tuple[np.ndarray, np.ndarray]:
     """Naive Bayes: the own class changes, and so does any class that borrows a pooled variance."""
     gaussians, codes = estimate.gaussians, left.codes
     values = gaussians.corrected_log_density(left.rows, gaussians.log_density(left.rows))
-    rho, scatters = left.stretch(pooled.count)[:, None], pooled.scatters()
+    rho, scatters = left.inflation(scaled.count)[:, None], scaled.scatters()
 
-    def scaled(centres: np.ndarray) -> np.ndarray:
-        return (left.rows - centres)[:, pooled.live] / pooled.scale
+    def less(centres: np.ndarray) -> np.ndarray:
+        return (left.rows - centres)[:, scaled.live] / scaled.scale
 
     def log_density(residuals: np.ndarray, variances: np.ndarray) -> np.ndarray:
-        terms = residuals**2 / variances + np.log(2 * np.pi * variances * pooled.scale**2)
+        terms = residuals**2 / variances + np.log(2 * np.pi * variances * scaled.scale**2)
         return -0.5 * np.nansum(terms, axis=1)
 
-    residuals = scaled(pooled.centres[codes])
+    residuals = less(scaled.centres[codes])
     removed = np.nan_to_num(left.weights[:, None] * rho * residuals**2)
-    common = (pooled.within - removed) / (pooled.total - left.weights[:, None])
-    for k in np.flatnonzero((scatters <= NEGLIGIBLE * pooled.count[:, None]).any(axis=1)):
-        variances = naive_variances(scatters[k], pooled.count[k], common)
-        values[k] = log_density(scaled(pooled.centres[k]), variances)
+    common = (scaled.within - removed) / (scaled.total - left.weights[:, None])
+    for k in np.flatnonzero((scatters <= NEGLIGIBLE * scaled.count[:, None]).any(axis=1)):
+        variances = naive_variances(scatters[k], scaled.count[k], common)
+        values[k] = log_density(less(scaled.centres[k]), variances)
     rest = scatters[codes] - removed
-    count = np.maximum(pooled.count[codes] - left.weights, 1e-300)[:, None]
+    count = np.maximum(scaled.count[codes] - left.weights, 1e-300)[:, None]
     values[left.own] = log_density(rho * residuals, naive_variances(rest, count, common))
     return values, (rest < _SINGULAR * scatters[codes]).any(axis=1)
 
 
 def of_nearest(
-    estimate: Estimate, pooled: ScaledMoments, left: LeftOut
+    estimate: Estimate, scaled: ScaledMoments, left: LeftOut
 ) -> tuple[np.ndarray, np.ndarray]:
     """The nearest mean: the own mean moves away, and the one variance shrinks."""
-    gaussians, rho = estimate.gaussians, left.stretch(pooled.count)
+    gaussians, rho = estimate.gaussians, left.inflation(scaled.count)
     distances = gaussians.corrected_distances(left.rows, gaussians.distances(left.rows))
-    kept = 1 - left.weights * rho * distances[left.own] / (pooled.total * max(pooled.width, 1))
+    kept = 1 - left.weights * rho * distances[left.own] / (scaled.total * max(scaled.width, 1))
     distances[left.own] *= rho**2
-    refit = (kept < _SINGULAR) | (not pooled.within.any())
-    return -0.5 * distances * (1 - left.weights / pooled.total) / np.maximum(kept, 1e-12), refit
+    refit = (kept < _SINGULAR) | (not scaled.within.any())
+    return -0.5 * distances * (1 - left.weights / scaled.total) / np.maximum(kept, 1e-12), refit

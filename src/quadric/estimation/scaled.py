@@ -2,7 +2,9 @@
 
 import numpy as np
 
-from quadric.densities import Densities, from_scaled
+from quadric.covariance import Covariance, Scatter
+from quadric.data.rows import Names
+from quadric.densities import Densities
 from quadric.errors import InputError
 from quadric.lazy import cached
 from quadric.moments.classwise import TOO_LARGE, ClassMoments
@@ -17,13 +19,14 @@ class ScaledMoments:
     Attributes:
         weight_scale: What the weights were multiplied by. Weights that average under 1 are raised
             to average 1, or weights that sum to 1 would count as a single row.
+        names: The features' names, for notes.
         count, freedom: (K,), n and n − 1.
         centres: (K, d), the means in the user's units; the overall mean for an empty class.
         apart: (K, live), the means less the overall mean.
     """
 
-    def __init__(self, moments: ClassMoments) -> None:
-        self.moments = moments
+    def __init__(self, moments: ClassMoments, names: Names = None) -> None:
+        self.moments, self.names = moments, names
         total = float(moments.count.sum())
         self.weight_scale = max(1.0, float(moments.rows.sum()) / total)
         self.count, self.total = moments.count * self.weight_scale, total * self.weight_scale
@@ -37,7 +40,7 @@ class ScaledMoments:
         if not self.count.all():
             apart[self.count == 0] = 0
             self.centres = np.where(self.count[:, None] > 0, moments.mean, self.overall_mean)
-        within = moments.diagonal.sum(axis=0) * self.weight_scale
+        within = moments.scatter.diagonal.sum(axis=0) * self.weight_scale
         with np.errstate(over="ignore"):
             variance = (within + self.count @ apart**2) / self.total
         if not variance.sum() < np.inf:
@@ -48,14 +51,14 @@ class ScaledMoments:
         self.scale = np.sqrt((within + variance)[self.live] / (self.total_freedom + 1))
         self.apart = apart[:, self.live] / self.scale
 
-    def scatters(self, chosen: slice | int = slice(None)) -> np.ndarray:
+    def scatters(self, chosen: slice = slice(None)) -> np.ndarray:
         """A new array of some classes' scaled scatters."""
-        return self._scaled(self.moments.scatter[chosen])
+        return self._scaled(self.moments.scatter.of_classes(chosen))
 
     @cached
     def within(self) -> np.ndarray:
         """The scaled pooled scatter W: a matrix, or a diagonal."""
-        return self._scaled(self.moments.scatter.sum(axis=0))
+        return self._scaled(self.moments.scatter.pooled()).sum(axis=0)
 
     @cached
     def complete_rows(self) -> np.ndarray:
@@ -64,18 +67,19 @@ class ScaledMoments:
             return np.full(len(self.count), np.inf)
         return self.count - self.moments.incomplete * self.weight_scale
 
-    def densities(
-        self, factors: np.ndarray, log_determinants: np.ndarray, flat: np.ndarray | None = None
+    def gaussians(
+        self,
+        structure: type[Covariance],
+        factors: np.ndarray,
+        log_determinants: np.ndarray,
+        flat: np.ndarray | None = None,
     ) -> Densities:
         """Gaussians about the class means, from a whitening (overwritten) in these coordinates."""
         flat = None if flat is None else flat / self.scale
-        return from_scaled(self.centres, factors, log_determinants, self.live, self.scale, flat)
+        covariance = structure.of_scaled(factors, log_determinants, self.live, self.scale, flat)
+        return Densities(self.centres, covariance)
 
-    def _scaled(self, scatter: np.ndarray) -> np.ndarray:
-        diagonal = self.moments.form == "diagonal"
+    def _scaled(self, scatter: Scatter) -> np.ndarray:
         if self.width < len(self.live):
-            scatter = scatter[..., self.live]
-            scatter = scatter if diagonal else scatter[..., self.live, :]
-        return scatter * (
-            self.weight_scale / (self.scale * (self.scale if diagonal else self.scale[:, None]))
-        )
+            scatter = scatter.of_columns(np.flatnonzero(self.live))
+        return scatter.values * (self.weight_scale / scatter.units(self.scale))

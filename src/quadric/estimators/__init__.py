@@ -1,4 +1,4 @@
-"""The scikit-learn estimators: thin faces of `quadric.model`."""
+"""The scikit-learn estimators: thin faces of `Model` and `Detector`."""
 
 from quadric.estimators.base import GaussianEstimator
 from quadric.estimators.detector import GaussianDetector
@@ -10,7 +10,7 @@ from quadric.estimators.discriminants import (
     NearestMean,
     QuadraticDiscriminant,
 )
-from quadric.model import Classifier
+from quadric.learner import Learner
 
 _ESTIMATORS: tuple[type[GaussianEstimator], ...] = (
     AutoDiscriminant,
@@ -23,6 +23,6 @@ _ESTIMATORS: tuple[type[GaussianEstimator], ...] = (
 )
 
 
-def estimator_of(model: Classifier) -> GaussianEstimator:
+def estimator_of(model: Learner) -> GaussianEstimator:
     """The fitted estimator of a model's kind."""
-    return next(each for each in _ESTIMATORS if each.kind == model.settings.kind).around(model)
+    return next(each for each in _ESTIMATORS if each.unfitted.name == model.name).around(model)

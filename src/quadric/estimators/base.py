@@ -1,11 +1,11 @@
-"""What every estimator shares: scikit-learn's conventions around a `Classifier`."""
+"""What every estimator shares: scikit-learn's conventions around a `Learner`."""
 
 from __future__ import annotations
 
-import threading
+import copy
 import warnings
-from dataclasses import fields, replace
-from typing import Any, ClassVar, Self
+from functools import cache
+from typing import Any, Generic, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -13,60 +13,55 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 
 from quadric.data.batch import Batch
+from quadric.data.buffer import RowBuffer
 from quadric.data.labels import encode
-from quadric.data.rows import Data, Rows, as_rows
+from quadric.data.rows import Data, Rows
 from quadric.errors import InputError, QuadricWarning
-from quadric.estimators.waiting import Waiting
-from quadric.families.settings import Kind, Settings
 from quadric.imputation import Imputation
-from quadric.model import Classifier
-
-_PARAMETERS = frozenset(field.name for field in fields(Settings)) - {"kind"}
-_learning = threading.RLock()
+from quadric.learner import Core
 
 
-class GaussianEstimator(BaseEstimator):
-    """An estimator whose fitted state is one immutable `Classifier`, replaced on success only."""
+class GaussianEstimator(BaseEstimator, Generic[Core]):
+    """An estimator whose fitted state is one immutable core, replaced on success only."""
 
-    kind: ClassVar[Kind]
-    _model: Classifier | None = None
-    _waiting: Waiting | None = None
+    unfitted: Core
+    """The core that the class's default parameters give."""
+
+    _model: Core | None = None
+    _buffer: RowBuffer[Core] | None = None
+    _codes: dict[object, int]
 
     @classmethod
-    def around(cls, model: Classifier) -> Self:
-        """The fitted estimator that has this model, and its settings as parameters."""
-        estimator = cls(**{name: getattr(model.settings, name) for name in cls().get_params()})
-        estimator._model = model
-        return estimator
+    def around(cls, model: Core) -> Self:
+        """The fitted estimator that has this model, and its parameters."""
+        return cls(**model.parameters)._holding(model)
 
     @property
-    def settings(self) -> Settings:
-        """The parameters, as the core takes them."""
-        return Settings(self.kind, **GaussianEstimator.get_params(self))
+    def blank(self) -> Core:
+        """The core with this estimator's parameters, and no rows."""
+        unfitted = self.unfitted
+        return unfitted.with_parameters(
+            **{name: getattr(self, name) for name in unfitted.parameters}
+        )
 
     @property
-    def model_(self) -> Classifier:
+    def model_(self) -> Core:
         """The fitted core, which engines, plots and model files work with."""
         if self._model is None:
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
-        if self._waiting and self._waiting.rows:
-            with _learning:
-                if self._waiting.rows:
-                    self._model = self._model.learn(self._waiting.batch().fold)
-                    self._waiting.clear()
-        return self._model
+        return buffer.state if (buffer := self._buffer) else self._model
 
     @property
     def n_features_in_(self) -> int:
         """The number of features."""
-        return self.model_.moments.width
+        return self.model_.schema.width
 
     @property
     def feature_names_in_(self) -> np.ndarray:
         """The columns' names, if the rows came as a table. Later tables are matched by name."""
-        if self.model_.names is None:
+        if self.model_.schema.names is None:
             raise AttributeError("This model was fitted on columns without names.")
-        return np.array(self.model_.names, object)
+        return np.array(self.model_.schema.names, object)
 
     @property
     def notes_(self) -> list[str]:
@@ -77,61 +72,72 @@ class GaussianEstimator(BaseEstimator):
         """A new model of the rows of both, with this one's parameters."""
         if not isinstance(other, GaussianEstimator):
             raise InputError(f"Cannot merge a {type(self).__name__} with a {type(other).__name__}.")
-        return self.around(self.model_.merge(other.model_))
+        return copy.copy(self)._holding(self.model_.merge(other.model_))
 
     def impute(self, X: Data) -> Imputation:
         """`mean` (n, d), the rows with each gap's conditional mean, and its `sd` (n, d)."""
         return self.model_.impute(self._rows(X))
 
-    def adopt(self, model: Classifier) -> Self:
+    def adopt(self, model: Core) -> Self:
         """Finish a fit: derive what predicts, so that wrong parameters fail now, and warn."""
-        _ = model.laws if self.kind == "detector" else (model.rule, model.outcomes)
-        _ = model.settings.n_components and model.projection
-        for note in model.notes:
+        for note in model.ready().notes:
             warnings.warn(note, QuadricWarning, stacklevel=4)
-        self._model, self._waiting = model, None
-        return self
+        return self._holding(model)
 
-    def get_params(self, deep: bool = True) -> dict[str, Any]:
-        """The parameters by name. Reading them from the signature would slow every clone."""
-        return {name: value for name, value in sorted(vars(self).items()) if name in _PARAMETERS}
+    def _holding(self, model: Core, buffer: RowBuffer[Core] | None = None) -> Self:
+        self.__dict__.update(_model=model, _buffer=buffer)
+        return self
 
     def _fit(self, X: Data, y: Data, weights: Data) -> Self:
         batch = Batch.of(_two_dimensional(X), y, weights)
-        model = Classifier.fit(self.settings, batch.fold, batch.rows.names)
-        target = getattr(y, "name", None)
-        return self.adopt(replace(model, target=target) if isinstance(target, str) else model)
+        return self.adopt(self.blank.fit(batch, getattr(y, "name", None)))
 
     def _learn(self, X: Data, y: Data, weights: Data, classes: Data = None) -> Self:
-        if self._model is None:
-            batch = Batch.of(_two_dimensional(X), y, weights)
-            model = Classifier.fit(self.settings, batch.fold, batch.rows.names, started=True)
-        elif weights is None and self._waiting and self._waiting.takes(X, y, classes):
+        if weights is None and self._queued(X, y, classes):
             return self
+        if self._model is None:
+            model = self.blank.start(Batch.of(_two_dimensional(X), y, weights))
         else:
-            model = self.model_.learn(Batch.of(self._rows(X), y, weights).fold)
-        self._model = model if classes is None else model.expecting(encode(classes)[0])
-        self._waiting = Waiting(self._model.labels, model.moments.width)
-        return self
+            model = self.model_.learn(Batch.of(self._rows(X), y, weights))
+        model = model if classes is None else model.expecting(encode(classes)[0])
+        self._codes = {label: code for code, label in enumerate(model.labels.tolist())}
+        return self._holding(
+            model, RowBuffer(model, type(model).learn, model.labels, model.schema.width)
+        )
+
+    def _queued(self, X: Data, y: Data, classes: Data) -> bool:
+        """Queue a single plain row of a known class, and say whether that could be done."""
+        if not self._buffer or type(X) is not np.ndarray or X.shape[:1] != (1,) or type(y) is str:
+            return False
+        try:
+            (label,) = (0,) if y is None else y.tolist() if type(y) is np.ndarray else y
+            known = classes is None or self._codes.keys() >= set(classes)
+            return known and self._buffer.takes(X[0], self._codes[label])
+        except (KeyError, TypeError, ValueError):
+            return False
 
     def _unlearn(self, X: Data, y: Data, weights: Data) -> Self:
-        self._model, self._waiting = self.model_.unlearn(Batch.of(self._rows(X), y, weights)), None
-        return self
+        return self._holding(self.model_.unlearn(Batch.of(self._rows(X), y, weights)))
 
     def _rows(self, X: Data) -> Rows:
-        model = self._model or self.model_
-        return as_rows(_two_dimensional(X), model.names, model.moments.width)
+        return (self._model or self.model_).schema.rows(_two_dimensional(X))
+
+    @classmethod
+    @cache
+    def _get_param_names(cls) -> list[str]:
+        """scikit-learn reads these from the signature, which would slow every clone."""
+        return super()._get_param_names()
 
     def __setattr__(self, name: str, value: Any) -> None:
         """A new parameter takes effect on a fitted model, from its moments."""
         super().__setattr__(name, value)
-        if name in _PARAMETERS and self._model is not None:
-            self._model = self.model_.with_settings(replace(self._model.settings, **{name: value}))
+        if self._model is not None and name[0] != "_" and name in self._model.parameters:
+            self._holding(self.model_.settled().with_parameters(**{name: value}))
 
     def __getstate__(self) -> dict[str, Any]:
-        """A copy or pickle has learned the waiting rows, and holds none."""
-        learned = {"_model": self.model_, "_waiting": None} if self._waiting else {}
-        return super().__getstate__() | learned
+        """A copy or pickle has learned the queued rows, and holds none."""
+        state = {k: v for k, v in super().__getstate__().items() if k not in ("_buffer", "_codes")}
+        return state if self._model is None else state | {"_model": self.model_}
 
     def __sklearn_is_fitted__(self) -> bool:
         return self._model is not None

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import ClassifierMixin
+from sklearn.base import ClassifierMixin, clone
 from sklearn.utils import column_or_1d
 
 from quadric.analysis.held_out import leave_one_out
@@ -16,9 +16,10 @@ from quadric.data.rows import Data
 from quadric.decide.boundary import Quadric
 from quadric.errors import InputError
 from quadric.estimators.base import GaussianEstimator
+from quadric.model import Model
 
 
-class GaussianClassifier(ClassifierMixin, GaussianEstimator):
+class GaussianClassifier(ClassifierMixin, GaussianEstimator[Model]):
     """A Bayes classifier of n rows, d features and K classes. NaN in `X` is a gap.
 
     Every classifier takes these parameters. Setting one on a fitted model takes effect at once.
@@ -100,11 +101,7 @@ class GaussianClassifier(ClassifierMixin, GaussianEstimator):
         answers for a fit to these rows.
         """
         if self._model is None:
-            return (
-                type(self)(**self.get_params())
-                .fit(X, y, sample_weight)
-                .leave_one_out(X, y, sample_weight)
-            )
+            return clone(self).fit(X, y, sample_weight).leave_one_out(X, y, sample_weight)
         batch = Batch.of(self._rows(X), _labels(y), sample_weight)
         return beside(X, leave_one_out(self.model_, batch))
 
@@ -137,7 +134,7 @@ class GaussianClassifier(ClassifierMixin, GaussianEstimator):
     @property
     def means_(self) -> np.ndarray:
         """The class means, (K, d)."""
-        return self.model_.pooled.centres.copy()
+        return self.model_.scaled.centres.copy()
 
 
 def _labels(y: Data) -> Data:

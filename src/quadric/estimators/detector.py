@@ -10,12 +10,13 @@ from sklearn.base import OutlierMixin
 from quadric.data.device import Array, beside
 from quadric.data.rows import Data
 from quadric.decide.typicality import contributions
+from quadric.detector import Detector
 from quadric.estimators.base import GaussianEstimator
 
 _FARTHEST = np.finfo(np.float64).max
 
 
-class GaussianDetector(OutlierMixin, GaussianEstimator):
+class GaussianDetector(OutlierMixin, GaussianEstimator[Detector]):
     """Flags rows that lie too far from one Gaussian. NaN in `X` is a gap.
 
     Args:
@@ -28,7 +29,7 @@ class GaussianDetector(OutlierMixin, GaussianEstimator):
     array([ 1, -1])
     """
 
-    kind = "detector"
+    unfitted = Detector()
 
     def __init__(self, alpha: float = 0.01, *, forgetting: float | None = None) -> None:
         self.alpha = alpha
@@ -48,7 +49,7 @@ class GaussianDetector(OutlierMixin, GaussianEstimator):
 
     def typicality(self, X: Data, *, training: bool = False) -> Array:
         """p-values, (n,). Say `training=True` for rows that were fitted, which lie closer in."""
-        return beside(X, self.model_.typicality(self._rows(X), training)[:, 0])
+        return beside(X, self.model_.typicality(self._rows(X), training))
 
     def predict(self, X: Data) -> Array:
         """+1 for a typical new row and −1 for an atypical one, (n,)."""
@@ -60,7 +61,7 @@ class GaussianDetector(OutlierMixin, GaussianEstimator):
     def fit_predict(self, X: Data, y: None = None, sample_weight: Data = None) -> Array:
         """Fit, and flag the fitted rows themselves by the law for training rows."""
         self.fit(X, y, sample_weight)
-        chances = self.model_.typicality(self._rows(X), training=True)[:, 0]
+        chances = self.model_.typicality(self._rows(X), training=True)
         return beside(X, np.where(chances < self.alpha, -1, 1))
 
     def decision_function(self, X: Data) -> Array:
@@ -76,12 +77,12 @@ class GaussianDetector(OutlierMixin, GaussianEstimator):
 
         It is 0 for a gap, and infinite for a departure from what was always constant.
         """
-        return beside(X, contributions(self.model_.laws[0], self._rows(X)))
+        return beside(X, contributions(self.model_.law, self._rows(X)))
 
     @property
     def offset_(self) -> float:
         """The `score_samples` below which a row is atypical."""
-        return -float(min(self.model_.laws[0].distance_at(self.alpha)[0], _FARTHEST / 2))
+        return -float(min(self.model_.law.distance_at(self.alpha)[0], _FARTHEST / 2))
 
     @property
     def location_(self) -> np.ndarray:
@@ -89,7 +90,7 @@ class GaussianDetector(OutlierMixin, GaussianEstimator):
         return self.model_.moments.mean[0].copy()
 
     def _scores(self, X: Data) -> np.ndarray:
-        (law,) = self.model_.laws
+        law = self.model_.law
         distances, ranks = law.distances(self._rows(X))
         if (partial := np.flatnonzero(ranks[:, 0] < law.gaussians.rank)).size:
             distances[partial] = law.distance_at(law.p_values(distances[partial], ranks[partial]))

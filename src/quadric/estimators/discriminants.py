@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from quadric.data.device import Array
 from quadric.data.rows import Data, as_rows
-from quadric.decide.projection import transform
+from quadric.decide.projection import Projection, transform
 from quadric.estimators.classifier import GaussianClassifier
-from quadric.families.auto.members import MEMBERS, in_words
+from quadric.families.auto.family import Auto
+from quadric.families.auto.members import MEMBERS
+from quadric.families.bayesian import Bayesian
+from quadric.families.diagonal import Naive, Nearest
+from quadric.families.regularised import Linear, Quadratic
+from quadric.model import Model
 
 
 class AutoDiscriminant(GaussianClassifier):
@@ -26,17 +31,17 @@ class AutoDiscriminant(GaussianClassifier):
     array([0, 1, 1])
     """
 
-    kind = "auto"
+    unfitted = Model(Auto())
 
     @property
     def blend_(self) -> dict[tuple[float, float], float]:
         """The weight of each member that is used, by its (pooling, shrinkage)."""
-        weights = self.model_.chosen_blend.weights.tolist()
+        weights = cast(Auto, self.model_.settled_family).chosen_blend(self.model_).weights.tolist()
         return {member: weight for member, weight in zip(MEMBERS, weights, strict=True) if weight}
 
     def describe(self) -> str:
         """The blend in words."""
-        return "\n".join(in_words(self.model_.chosen_blend))
+        return "\n".join(self.model_.description)
 
 
 class QuadraticDiscriminant(GaussianClassifier):
@@ -53,7 +58,7 @@ class QuadraticDiscriminant(GaussianClassifier):
     ellipsoid between a (below 0) and b (above 0): 0.75 x0² + 0.75 x1² - 2.77259 = 0
     """
 
-    kind = "quadratic"
+    unfitted = Model(Quadratic())
 
     def __init__(
         self,
@@ -74,7 +79,7 @@ class QuadraticDiscriminant(GaussianClassifier):
     @property
     def covariance_(self) -> np.ndarray:
         """Each class's covariance as used, (K, d, d)."""
-        covariances = self.model_.estimate.covariances(self.model_.pooled)
+        covariances = self.model_.estimate.covariances(self.model_.scaled)
         return np.array(np.broadcast_to(covariances, (len(self.classes_), *covariances.shape[1:])))
 
 
@@ -87,7 +92,7 @@ class LinearDiscriminant(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Gaus
         n_components: How many discriminant coordinates `transform` gives; at most min(K − 1, d).
     """
 
-    kind = "linear"
+    unfitted = Model(Linear())
 
     def __init__(
         self,
@@ -109,7 +114,7 @@ class LinearDiscriminant(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Gaus
         """Fisher's discriminant coordinates, (n, components). Gaps are imputed first."""
         model = self.model_
         return transform(
-            model.projection, self._rows(X), lambda rows: model.impute(as_rows(rows)).mean
+            self._projection, self._rows(X), lambda rows: model.impute(as_rows(rows)).mean
         )
 
     @property
@@ -126,21 +131,27 @@ class LinearDiscriminant(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Gaus
     @property
     def covariance_(self) -> np.ndarray:
         """The pooled covariance as used, (d, d)."""
-        return self.model_.estimate.covariances(self.model_.pooled)[0]
+        return self.model_.estimate.covariances(self.model_.scaled)[0]
 
     @property
     def scalings_(self) -> np.ndarray:
         """The matrix that `transform` applies to centred rows, (d, components)."""
-        return self.model_.projection.scalings.copy()
+        return self._projection.scalings.copy()
 
     @property
     def explained_variance_ratio_(self) -> np.ndarray:
         """Each component's share of the variance between the classes."""
-        return self.model_.projection.ratios.copy()
+        return self._projection.ratios.copy()
 
     @property
     def _n_features_out(self) -> int:
-        return len(self.model_.projection.ratios)
+        return len(self._projection.ratios)
+
+    @property
+    def _projection(self) -> Projection:
+        model = self.model_
+        model.family.check(model)
+        return model.projection.leading(self.n_components)
 
     def _contrast(self, values: np.ndarray) -> np.ndarray:
         return values[1:] - values[:1] if len(values) == 2 else values.copy()
@@ -157,7 +168,7 @@ class BayesianDiscriminant(GaussianClassifier):
             from the other classes.
     """
 
-    kind = "bayes"
+    unfitted = Model(Bayesian())
 
     def __init__(
         self,
@@ -175,16 +186,17 @@ class BayesianDiscriminant(GaussianClassifier):
 class NaiveBayes(GaussianClassifier):
     """A Gaussian for each class, with independent features."""
 
-    kind = "naive"
+    unfitted = Model(Naive())
 
     @property
     def var_(self) -> np.ndarray:
         """Each class's variances as used, (K, d); 0 in a constant column."""
-        precisions = self.model_.rule.densities.factors**2
+        covariance, ones = self.model_.rule.densities.covariance, np.ones(self.model_.moments.width)
+        precisions = np.array([covariance.solve(k, ones) for k in range(len(covariance))])
         return np.divide(1, precisions, out=np.zeros(precisions.shape), where=precisions > 0)
 
 
 class NearestMean(GaussianClassifier):
     """The class whose mean is nearest, in the user's units. `priors` default to equal ones."""
 
-    kind = "nearest"
+    unfitted = Model(Nearest())

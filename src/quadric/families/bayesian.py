@@ -1,31 +1,72 @@
 """Classes that predict with their Normal-Wishart posterior predictive."""
 
-from dataclasses import replace
-from typing import TYPE_CHECKING
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 
+from quadric.covariance import FullCovariance
 from quadric.covariance.linalg import whiten, whiten_if_regular
-from quadric.data.rows import Names
-from quadric.densities import from_scaled
+from quadric.densities import Densities
 from quadric.errors import InputError
 from quadric.estimation.evidence import best_on_grid, diagonal_rows, log_evidence
 from quadric.estimation.regularised import Estimate, Regularisation, regularised
 from quadric.estimation.scaled import ScaledMoments
-from quadric.moments import Moments
+from quadric.families.base import Family
+from quadric.families.training import Training
+from quadric.inference import NormalWishart
+from quadric.moments import ClassMoments, Moments
+from quadric.saved import Record
 
-if TYPE_CHECKING:
-    from quadric.inference import NormalWishart
+
+@dataclass(frozen=True, eq=False)
+class Bayesian(Family):
+    """`BayesianDiscriminant` describes the prior."""
+
+    prior: Any = None
+
+    name = "bayes"
+    title = "A Bayesian discriminant: each class predicts with its posterior Student's t"
+    parameter_names = ("prior",)
+
+    def estimate(self, scaled: ScaledMoments) -> Estimate:
+        if isinstance(self.prior, NormalWishart):
+            return under_prior(scaled, self.prior)
+        return under_other_classes(scaled) if self.prior is None else under_reference(scaled)
+
+    def check(self, model: Training | None = None) -> None:
+        if not isinstance(self.prior, NormalWishart) and self.prior not in (None, "reference"):
+            raise InputError(
+                f'prior must be a NormalWishart, "reference" or None, not {self.prior!r}. '
+                "The classes' prior probabilities go in priors."
+            )
+
+    def notes(self, model: Training) -> list[str]:
+        # A prior of the user's gives even a constant column a variance.
+        return [] if isinstance(self.prior, NormalWishart) else super().notes(model)
+
+    def saved(self) -> Record:
+        prior = self.prior.saved() if isinstance(self.prior, NormalWishart) else self.prior
+        return {"name": self.name, "prior": prior}
+
+    @classmethod
+    def restored(cls, record: Record, moments: ClassMoments) -> Self:
+        prior = record["prior"]
+        return cls(NormalWishart.restored(prior) if isinstance(prior, dict) else prior)
 
 
-def under_other_classes(pooled: ScaledMoments) -> Estimate:
+def under_other_classes(scaled: ScaledMoments) -> Estimate:
     """Each class's prior is made of the other classes, as strong as the evidence says."""
-    ridge = diagonal_rows(pooled)
-    others = pooled.total_freedom + ridge - pooled.freedom
-    factor = whiten((pooled.within + ridge * np.eye(pooled.width))[None])[0][0]
+    ridge = diagonal_rows(scaled)
+    others = scaled.total_freedom + ridge - scaled.freedom
+    factor = whiten((scaled.within + ridge * np.eye(scaled.width))[None])[0][0]
     shares = {
-        k: np.clip(np.linalg.eigvalsh(factor @ pooled.scatters(k) @ factor.T), 0, 1 - 1e-15)
-        for k in np.flatnonzero(pooled.freedom).tolist()
+        k: np.clip(
+            np.linalg.eigvalsh(factor @ scaled.scatters(slice(k, k + 1))[0] @ factor.T),
+            0,
+            1 - 1e-15,
+        )
+        for k in np.flatnonzero(scaled.freedom).tolist()
     }
 
     def evidence(strength: np.ndarray) -> np.ndarray:
@@ -33,27 +74,29 @@ def under_other_classes(pooled: ScaledMoments) -> Estimate:
         for k, seen in shares.items():
             pull = strength / (strength + others[k])
             total += log_evidence(
-                pull * others[k], pooled.freedom[k], np.outer(pull, 1 - seen), seen
+                pull * others[k], scaled.freedom[k], np.outer(pull, 1 - seen), seen
             )
         return total
 
     strength = best_on_grid(evidence, -2, 7)
     pull = strength / (strength + others)
-    mixture = Regularisation(
-        pull, pooled.freedom + pull * others, pull * ridge, np.zeros(len(pull))
+    regularisation = Regularisation(
+        pull, scaled.freedom + pull * others, pull * ridge, np.zeros(len(pull))
     )
-    return Estimate(mixture.gaussians(pooled), _at_least_one(pooled), mixture, extra_dof=2)
+    return Estimate(
+        regularisation.gaussians(scaled), _at_least_one(scaled), regularisation, extra_dof=2
+    )
 
 
-def under_reference(pooled: ScaledMoments, names: Names) -> Estimate:
+def under_reference(scaled: ScaledMoments) -> Estimate:
     """Geisser's rule. A class whose posterior would be improper borrows pooled rows."""
-    estimate = regularised(pooled, 0.0, 0.0, "unbiased", names)
-    return replace(estimate, strength=_at_least_one(pooled), extra_dof=1 - estimate.gaussians.rank)
+    estimate = regularised(scaled, 0.0, 0.0, "unbiased")
+    return replace(estimate, strength=_at_least_one(scaled), extra_dof=1 - estimate.gaussians.rank)
 
 
-def under_prior(pooled: ScaledMoments, prior: "NormalWishart", names: Names) -> Estimate:
+def under_prior(scaled: ScaledMoments, prior: NormalWishart) -> Estimate:
     """Every class starts from the user's prior."""
-    moments = pooled.moments.faded(pooled.weight_scale)
+    moments, names = scaled.moments.faded(scaled.weight_scale), scaled.names
     classes, width = moments.mean.shape
     order = list(range(width))
     if names and prior.names and set(names) == set(prior.names):
@@ -62,20 +105,24 @@ def under_prior(pooled: ScaledMoments, prior: "NormalWishart", names: Names) -> 
         prior.update(Moments.from_classwise(moments.only(np.arange(classes) == k), names))
         for k in range(classes)
     ]
-    height = np.array([each.dof - width + 1 for each in posteriors])
+    denominator = np.array([each.dof - width + 1 for each in posteriors])
     scatters = np.array([each.inverse_scale[np.ix_(order, order)] for each in posteriors])
     scale = np.sqrt(scatters.diagonal(0, 1, 2).mean(axis=0))
     whitening = None
-    if height.min() > 0 and scale.all():
-        whitening = whiten_if_regular(scatters / height[:, None, None] / np.outer(scale, scale))
+    if denominator.min() > 0 and scale.all():
+        whitening = whiten_if_regular(
+            scatters / denominator[:, None, None] / np.outer(scale, scale)
+        )
     if whitening is None:
         raise InputError("Under this prior a class's posterior is improper. Use a stronger prior.")
     centres = np.array([each.mean[order] for each in posteriors])
-    gaussians = from_scaled(centres, *whitening, np.ones(width, bool), scale)
+    gaussians = Densities(
+        centres, FullCovariance.of_scaled(*whitening, np.ones(width, bool), scale)
+    )
     zero = np.zeros(classes)
     strength = np.array([each.strength for each in posteriors])
-    return Estimate(gaussians, strength, Regularisation(zero, height, zero, zero), extra_dof=0)
+    return Estimate(gaussians, strength, Regularisation(zero, denominator, zero, zero), extra_dof=0)
 
 
-def _at_least_one(pooled: ScaledMoments) -> np.ndarray:
-    return np.maximum(pooled.count, 1)
+def _at_least_one(scaled: ScaledMoments) -> np.ndarray:
+    return np.maximum(scaled.count, 1)

@@ -1,165 +1,99 @@
-"""Fitting from any source of batches, by expectation–maximisation where rows have gaps.
-
-A source is a `Fold`: it applies a function to each of its batches and adds up the results in
-order. An array, a file and a cluster differ only in that.
-"""
+"""Expectation–maximisation: adding to the moments what is expected of the rows with gaps."""
 
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import replace
 from functools import partial, reduce
 from operator import add
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 
-from quadric.covariance.conditioning import Conditional, Gaps, incomplete_parts
-from quadric.data.batch import Batch
-from quadric.data.labels import by_class, locate, union
-from quadric.data.rows import Names, Rows, column_name
-from quadric.densities import Densities, factorise
-from quadric.errors import InputError, QuadricWarning, listed
-from quadric.limits import Form
+from quadric.covariance import FullCovariance, Scatter
+from quadric.covariance.conditioning import Gaps, incomplete_parts
+from quadric.data.batch import NO_LABELS, Batch
+from quadric.data.labels import by_class, locate
+from quadric.data.rows import Names, Rows, column_name, columns_named
+from quadric.data.schema import Schema
+from quadric.data.source import Source
+from quadric.densities import Densities
+from quadric.errors import InputError, QuadricWarning
 from quadric.moments import ClassMoments, Moments
+from quadric.moments.incomplete import IncompleteRows, in_parts
+from quadric.moments.statistics import Needs, Statistics
 
 MOST_STEPS = 300
-HELD_CELLS = 1 << 22
-"""Incomplete rows of up to this many cells stay in memory; with more, EM rereads its source."""
 
 
-class Fold(Protocol):
-    """Apply `function` to each batch of a source, and add up the results in order."""
-
-    def __call__(self, function: Callable[[Batch], Any], /) -> Any: ...
-
-
-@dataclass(frozen=True, eq=False)
-class Stretch:
-    """Consecutive rows: the moments of the complete ones, and notes on any others.
-
-    Adding a later stretch fades the earlier by the later's `fading`.
-    """
-
-    moments: ClassMoments
-    fading: float = 1.0
-    observed: Observed | None = None
-
-    @classmethod
-    def of(cls, batch: Batch, form: Form, forgetting: float = 1.0, hold: bool = True) -> Stretch:
-        """A first pass over a batch. With `hold`, a bounded number of incomplete rows are kept."""
-        aged, observed = batch.aged(forgetting), None
-        moments = aged.moments(form)
-        if moments is None:
-            incomplete = aged.incomplete()
-            moments = aged.without(incomplete).complete_moments(form, "")
-            # Held rows would not age with the batches that follow them.
-            observed = Observed.of(aged, incomplete, form, hold and forgetting == 1)
-        return cls(moments, 1.0 if forgetting == 1 else forgetting**batch.steps, observed)
-
-    def __add__(self, later: Stretch) -> Stretch:
-        ours, theirs = self.observed, later.observed
-        return Stretch(
-            self.moments.faded(later.fading) + later.moments,
-            self.fading * later.fading,
-            ours + theirs if ours and theirs else ours or theirs,
-        )
-
-
-@dataclass(frozen=True, eq=False)
-class Observed:
-    """What a first pass notes of the incomplete rows, for EM to start from.
-
-    `cells` is (K, 4, d): each class's observed weight, sum, least value and negated largest value.
-    `together` is (d, d): whether two columns were ever observed in one row; None if not needed.
-    """
-
-    labels: np.ndarray
-    cells: np.ndarray
-    together: np.ndarray | None
-    held: tuple[Batch, ...] | None
-
-    @classmethod
-    def of(cls, batch: Batch, incomplete: np.ndarray, form: Form, hold: bool) -> Observed:
-        width = batch.rows.width
-        cells = _no_cells(len(batch.labels), width)
-        together = None if form == "diagonal" else np.zeros((width, width), bool)
-        for part in _in_parts(batch, incomplete):
-            for k, index in by_class(part.codes):
-                rows, weights = part.rows.array[index], part.row_weights(index)
-                seen = ~np.isnan(rows)
-                cells[k, :2] += weights @ seen, weights @ np.where(seen, rows, 0)
-                cells[k, 2:] = np.fmin(cells[k, 2:], [np.fmin.reduce(rows), np.fmin.reduce(-rows)])
-            if together is not None:
-                seen = (~np.isnan(part.rows.array)).astype(np.float32)
-                together |= seen.T @ seen > 0
-        hold = hold and int(incomplete.sum()) * width <= HELD_CELLS
-        held = (batch.taken(np.flatnonzero(incomplete)),) if hold else None
-        return cls(batch.labels, cells, together, held)
-
-    def __add__(self, other: Observed) -> Observed:
-        labels, ours, theirs = union(self.labels, other.labels)
-        cells = _no_cells(len(labels), self.cells.shape[2])
-        cells[ours] = self.cells
-        cells[theirs, :2] += other.cells[:, :2]
-        cells[theirs, 2:] = np.fmin(cells[theirs, 2:], other.cells[:, 2:])
-        together = None if other.together is None else self.together | other.together
-        held = None if self.held is None or other.held is None else self.held + other.held
-        if held and sum(batch.rows.array.size for batch in held) > HELD_CELLS:
-            held = None
-        return Observed(labels, cells, together, held)
-
-
-def fit_moments(fold: Fold, names: Names = None, hold: bool = True) -> Moments:
+def fit_moments(source: Source, local: bool = True) -> Moments:
     """The moments of a source's rows: with gaps, those expected under the likeliest Gaussian."""
 
-    def estimate(moments: ClassMoments) -> Densities:
-        return factorise(moments.mean, moments.scatter[0] / moments.count[0])
+    def likeliest(moments: ClassMoments) -> Densities:
+        return Densities(moments.mean, FullCovariance.of(moments.scatter.values[0] / moments.count))
 
-    stretch = fold(partial(Stretch.of, form="full", hold=hold))
-    moments, notes = complete(stretch, fold, estimate, names=names)
+    statistics = source.fold(partial(Statistics.of, needs=Needs(local=local)))
+    moments, notes = _completed_moments(statistics, source, likeliest, 1e-8)
     for note in notes:
         warnings.warn(note, QuadricWarning, stacklevel=3)
-    return Moments.from_classwise(moments, names)
+    return Moments.from_classwise(moments, statistics.schema.names)
 
 
 def complete(
-    stretch: Stretch,
-    fold: Fold,
+    statistics: Statistics,
+    source: Source,
     estimate: Callable[[ClassMoments], Densities],
-    *,
-    names: Names = None,
-    forgetting: float = 1.0,
-    tolerance: float = 1e-8,
-    one_step: bool = False,
-) -> tuple[ClassMoments, list[str]]:
-    """A source's moments with those expected of its incomplete rows, and notes for the user.
+    tolerance: float | None,
+    expected: np.ndarray = NO_LABELS[:0],
+) -> tuple[Statistics, list[str]]:
+    """The statistics of a pass over `source` as a model keeps them, and notes for the user.
 
     Each step takes the expectation under `estimate` of the last step's moments, until no mean or
-    covariance moves by more than `tolerance` standard deviations.
+    covariance moves by more than `tolerance` standard deviations. Without one, there is one step.
+    A class without rows is dropped, unless its label is `expected`.
     """
-    known, observed = stretch.moments, stretch.observed
-    if observed is None:
+    moments, notes = _completed_moments(statistics, source, estimate, tolerance)
+    if not moments.count.all():
+        moments = moments.only((moments.count > 0) | (locate(moments.labels, expected) >= 0))
+    if not len(moments.labels):
+        raise InputError(
+            "There is nothing to fit: no row has a label and a weight above zero."
+            if statistics.unlabelled or len(statistics.moments.labels)
+            else "There is nothing to fit: there are no rows."
+        )
+    if statistics.unlabelled:
+        notes.append(f"Rows left out for having no label: {statistics.unlabelled:,}.")
+    return Statistics(statistics.needs, statistics.schema, moments, statistics.sample), notes
+
+
+def _completed_moments(
+    statistics: Statistics,
+    source: Source,
+    estimate: Callable[[ClassMoments], Densities],
+    tolerance: float | None,
+) -> tuple[ClassMoments, list[str]]:
+    known, incomplete = statistics.moments, statistics.incomplete
+    if not incomplete:
         return known, []
-    guide, seen, notes = _starting_guide(known, observed, names)
-    held = observed.held and [_Incomplete(batch) for batch in observed.held]
+    guide, seen, notes = _starting_guide(known, incomplete, statistics.schema.names)
+    held = incomplete.held and [_Grouped(batch) for batch in incomplete.held]
 
     def step(densities: Densities | None) -> ClassMoments:
         now = guide._replace(densities=densities)
         if held:
             return reduce(add, (part.expected(now) for part in held), known)
-        return known + fold(partial(_expected, now, forgetting)).moments
+        return known + source.fold(partial(_expected, now, statistics.needs)).moments
 
-    if known.form == "diagonal":  # where the features are independent, EM's limit has a formula
+    if not known.scatter.correlated:  # EM's limit then has a formula
         return _with_unseen_spread(step(None), seen), notes
-    enough = 0 if one_step else 2 * known.width
+    enough = 0 if tolerance is None else 2 * known.width
     moments = known
-    if known.count[locate(observed.labels, known.labels)].min() <= enough:
+    if known.count[locate(incomplete.labels, known.labels)].min() <= enough:
         moments = _with_unseen_spread(step(None), seen)
     for _ in range(MOST_STEPS):
         earlier, moments = moments, step(estimate(moments))
-        if one_step or (change := _change(earlier, moments)) <= tolerance:
+        if tolerance is None or (change := _change(earlier, moments)) <= tolerance:
             return moments, notes
     unsettled = (
         f"EM has not converged after {MOST_STEPS} steps: its estimates still move by "
@@ -176,13 +110,13 @@ class _Guide(NamedTuple):
     """
 
     labels: np.ndarray
-    form: Form
+    structure: type[Scatter]
     means: np.ndarray
     pinned: np.ndarray
     densities: Densities | None = None
 
 
-class _Incomplete:
+class _Grouped:
     """Incomplete rows in memory, grouped by class and pattern once for all the steps."""
 
     def __init__(self, batch: Batch) -> None:
@@ -197,29 +131,33 @@ class _Incomplete:
         """The rows' expected moments."""
         batch, densities, rows = self.batch, guide.densities, self.batch.rows.array.copy()
         place = locate(batch.labels, guide.labels)
-        doubt = ClassMoments.empty(batch.labels, rows.shape[1], guide.form).scatter
+        spread = guide.structure.zeros(len(batch.labels), rows.shape[1])
         for k, index, gaps in self.parts:
             guess, free = guide.means[place[k]], ~guide.pinned[place[k]]
             if densities is not None:
                 centre = densities.centres[place[k]]
-                conditional = Conditional(gaps, densities.precision(place[k]))
+                conditional = densities.covariance.conditional(place[k], gaps)
                 guess = np.where(free, centre + conditional.fill(rows[index] - centre), guess)
-                weights, free = batch.row_weights(index), free & densities.live
+                weights, free = batch.row_weights(index), free & densities.covariance.live
                 total = conditional.total_covariance(weights) * np.outer(free, free)
-                if (flat := densities.flat) is not None:  # take out the slack allowed to relations
+                if (flat := densities.covariance.flat) is not None:  # take out the relations' slack
                     slack = flat @ total @ flat.T + 1e-14 * weights.sum() * np.eye(len(flat))
                     total -= total @ flat.T @ np.linalg.solve(slack, flat @ total)
-                doubt[k % len(doubt)] += total
+                spread.values[k % len(spread.values)] += total
             rows[index] = np.where(gaps.missing, guess, rows[index])
-        moments = replace(batch, rows=Rows(rows.shape, rows)).complete_moments(guide.form, "")
-        return replace(moments, scatter=moments.scatter + doubt, incomplete=moments.count)
+        moments = ClassMoments.of_complete(
+            replace(batch, rows=Rows(rows.shape, rows)), guide.structure
+        )
+        return replace(moments, scatter=moments.scatter + spread, incomplete=moments.count)
 
 
-def _expected(guide: _Guide, forgetting: float, batch: Batch) -> Stretch:
-    aged = batch.aged(forgetting)
-    parts = (_Incomplete(part).expected(guide) for part in _in_parts(aged, aged.incomplete()))
-    moments = reduce(add, parts, ClassMoments.empty(batch.labels, batch.rows.width, guide.form))
-    return Stretch(moments, forgetting**batch.steps)
+def _expected(guide: _Guide, needs: Needs, batch: Batch) -> Statistics:
+    aged = batch.aged(needs.forgetting)
+    parts = (_Grouped(part).expected(guide) for part in in_parts(aged, aged.incomplete()))
+    moments = reduce(
+        add, parts, ClassMoments.empty(batch.labels, batch.rows.width, guide.structure)
+    )
+    return Statistics(needs, Schema.of(batch.rows), moments, fading=needs.forgetting**batch.steps)
 
 
 def _with_unseen_spread(filled: ClassMoments, seen: np.ndarray) -> ClassMoments:
@@ -227,26 +165,23 @@ def _with_unseen_spread(filled: ClassMoments, seen: np.ndarray) -> ClassMoments:
 
     A class that has no value in a column takes the variance of all rows there.
     """
-    count, diagonal = filled.count[:, None], filled.diagonal
+    count, diagonal = filled.count[:, None], filled.scatter.diagonal
     apart = filled.mean - filled.mean[seen.argmax(axis=0), np.arange(filled.width)]
     apart = apart - (seen * apart).sum(axis=0) / seen.sum(axis=0)
     overall = (diagonal.sum(axis=0) + (seen * apart**2).sum(axis=0)) / seen.sum(axis=0)
-    if filled.form == "shared":
-        count, seen = count.sum(), seen.sum(axis=0)
+    count, seen = filled.scatter.gathered(count, np.sum), filled.scatter.gathered(seen, np.sum)
     extra = (count - seen).clip(0) * np.where(seen > 0, diagonal / np.where(seen, seen, 1), overall)
-    if filled.form != "diagonal":
-        extra = extra[:, :, None] * np.eye(filled.width)
-    return replace(filled, scatter=filled.scatter + extra)
+    return replace(filled, scatter=filled.scatter.plus_diagonal(extra))
 
 
 def _starting_guide(
-    known: ClassMoments, observed: Observed, names: Names
+    known: ClassMoments, observed: IncompleteRows, names: Names
 ) -> tuple[_Guide, np.ndarray, list[str]]:
     """A guide by observed means, the weight behind those, and notes on what rows cannot tell."""
     count = known.count[:, None] + np.zeros(known.width)
     extreme = np.where(count > 0, known.mean, np.inf), np.where(count > 0, -known.mean, np.inf)
     cells = np.stack([count, count * known.mean, *extreme], axis=1)
-    both = Observed(known.labels, cells, None, None) + replace(observed, together=None)
+    both = IncompleteRows(known.labels, cells) + observed
     count, total, least, most = both.cells.swapaxes(0, 1)
     if (blank := count.sum(axis=0) == 0).any():
         raise InputError(
@@ -257,52 +192,36 @@ def _starting_guide(
     own = np.clip(total / np.where(count > 0, count, 1), least, -most)
     unseen = (count == 0) & count.any(axis=1, keepdims=True)
     notes = [
-        f'Class "{known.labels[k]}" has no value in {_columns(names, unseen[k])}, so it takes '
-        "the mean of all rows there."
+        f'Class "{known.labels[k]}" has no value in '
+        f"{columns_named(names, unseen[k].nonzero()[0])}, so it takes the mean of all rows there."
         for k in np.flatnonzero(unseen.any(axis=1))[:5]
     ]
     if observed.together is not None and not known.count.any() and not observed.together.all():
-        pair = np.isin(np.arange(known.width), np.argwhere(~observed.together)[0])
+        pair = np.unique(np.argwhere(~observed.together)[0])
         notes.append(
-            f"No row has both of {_columns(names, pair)}, so their correlation is inferred from "
-            "the other columns."
+            f"No row has both of {columns_named(names, pair)}, so their correlation is inferred "
+            "from the other columns."
         )
-    pinned = (least == -most) & (known.diagonal == 0)
+    pinned = (least == -most) & (known.scatter.diagonal == 0)
     pinned |= (count == 0) & (pinned | (count == 0)).all(axis=0) & (least.min(0) == -most.min(0))
-    if known.form == "shared":
-        pinned &= (pinned | (count == 0)).all(axis=0)
-    return _Guide(known.labels, known.form, np.where(count > 0, own, overall), pinned), count, notes
+    pinned &= known.scatter.gathered(pinned | (count == 0), np.all)
+    return (
+        _Guide(known.labels, known.structure, np.where(count > 0, own, overall), pinned),
+        count,
+        notes,
+    )
 
 
 def _change(earlier: ClassMoments, later: ClassMoments) -> float:
     """The largest move of a mean or covariance, in pooled standard deviations."""
     total = later.count.sum()
-    spread = np.sqrt(later.diagonal.sum(axis=0) / total)
+    spread = np.sqrt(later.scatter.diagonal.sum(axis=0) / total)
     spread[spread == 0] = np.inf
     moved = (later.mean - earlier.mean) + (later.residue - earlier.residue)
     # A mean cannot settle more finely than the rounding of the values that fill its gaps.
     spread = np.maximum(spread, 1e-7 * np.abs(later.mean).max(axis=0))
-    count = np.array([total]) if later.form == "shared" else np.maximum(later.count, 1e-300)
-    scale = np.outer(spread, spread)
-    grown = np.abs((later.scatter - earlier.scatter) / scale).reshape(len(count), -1).max(axis=1)
-    return max(np.abs(moved / spread).max(), (grown / count).max())
-
-
-def _columns(names: Names, chosen: np.ndarray) -> str:
-    return (
-        "column"
-        + "s" * int(chosen.sum() > 1)
-        + " "
-        + listed(names[at] if names else at for at in np.flatnonzero(chosen))
+    count = np.maximum(later.scatter.gathered(later.count, np.sum), 1e-300)
+    grown = np.abs(later.scatter.values - earlier.scatter.values) / later.scatter.units(spread)
+    return max(
+        np.abs(moved / spread).max(), (grown.reshape(len(count), -1).max(axis=1) / count).max()
     )
-
-
-def _no_cells(classes: int, width: int) -> np.ndarray:
-    cells = np.zeros((classes, 4, width))
-    cells[:, 2:] = np.inf
-    return cells
-
-
-def _in_parts(batch: Batch, chosen: np.ndarray) -> Iterator[Batch]:
-    index, step = np.flatnonzero(chosen), max(1, (1 << 20) // batch.rows.width)
-    return (batch.taken(index[first : first + step]) for first in range(0, len(index), step))

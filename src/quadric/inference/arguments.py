@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from quadric.covariance import FullCovariance
 from quadric.data.parameters import as_finite
 from quadric.data.rows import Data, Names
-from quadric.densities import Densities, factorise
 from quadric.errors import InputError
 
 
@@ -32,10 +32,10 @@ def as_stack(values: Data, shape: tuple[int, ...], name: str, scalar: bool) -> n
     return array
 
 
-def factorised(matrix: np.ndarray, name: str) -> Densities:
+def factorised(matrix: np.ndarray, name: str) -> FullCovariance:
     """The rank, whitening factor and determinant of a matrix that may be singular."""
     try:
-        return factorise(np.zeros((1, len(matrix))), matrix)
+        return FullCovariance.of(matrix)
     except InputError:
         raise not_definite(matrix, name) from None
 

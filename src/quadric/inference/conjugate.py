@@ -31,6 +31,7 @@ class GammaPrecision(KnownMean):
     mean: float
     names: Names = None
 
+    _saved_as = "GammaPrecision", "shape", "rate", "mean", "names"
     _scalar = True
 
     def __post_init__(self) -> None:
@@ -72,6 +73,8 @@ class WishartPrecision(KnownMean):
     mean: Value
     names: Names = None
 
+    _saved_as = "WishartPrecision", "dof", "inverse_scale", "mean", "names"
+
     def __post_init__(self) -> None:
         self._settle(self.mean, KNOWN, as_number(self.dof, "dof"), self.inverse_scale)
         vars(self).update(dof=self._wishart.dof, inverse_scale=self._wishart.inverse_scale)
@@ -112,6 +115,7 @@ class NormalGamma(UnknownMean):
     rate: float
     names: Names = None
 
+    _saved_as = "NormalGamma", "mean", "strength", "shape", "rate", "names"
     _scalar = True
 
     def __post_init__(self) -> None:
@@ -164,6 +168,8 @@ class NormalWishart(UnknownMean):
     dof: float
     inverse_scale: Value
     names: Names = None
+
+    _saved_as = "NormalWishart", "mean", "strength", "dof", "inverse_scale", "names"
 
     def __post_init__(self) -> None:
         strength, dof = as_number(self.strength, "strength"), as_number(self.dof, "dof")

@@ -7,7 +7,7 @@ of one feature with dof 2a and inverse scale 2b.
 from __future__ import annotations
 
 import math
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from typing import ClassVar, Self
 
 import numpy as np
@@ -18,6 +18,7 @@ from quadric.distributions import Seed, StudentT
 from quadric.errors import InputError
 from quadric.inference.arguments import as_stack, definite, factorised, not_definite
 from quadric.inference.correlation import correlation_of, correlation_quantiles
+from quadric.inference.prior import Prior
 from quadric.inference.summaries import (
     Intervals,
     Parameters,
@@ -34,7 +35,7 @@ KNOWN = math.inf
 """The strength of a known mean."""
 
 
-class UnknownPrecision(ABC):
+class UnknownPrecision(Prior):
     """Precision Λ ~ Wishart(ν, Ψ), and mean ~ Normal(centre, (strength × Λ)⁻¹)."""
 
     _scalar: ClassVar[bool] = False

@@ -14,6 +14,7 @@ from quadric.distributions import Gaussian, Seed
 from quadric.errors import InputError
 from quadric.inference.arguments import as_features, as_stack, definite
 from quadric.inference.correlation import correlation_of
+from quadric.inference.prior import Prior
 from quadric.inference.summaries import Intervals, Value, intervals, shown, tail_probabilities
 from quadric.lazy import cached
 from quadric.moments import Moments, as_moments
@@ -21,7 +22,7 @@ from quadric.moments.sequential import brief
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class NormalMean:
+class NormalMean(Prior):
     """A belief about the mean of rows whose covariance, `noise`, is known.
 
     >>> NormalMean(mean=0.0, covariance=1.0, noise=4.0).update([2.0, 3.0, 3.0, 4.0])
@@ -38,6 +39,8 @@ class NormalMean:
     covariance: Value
     noise: Value
     names: Names = None
+
+    _saved_as = "NormalMean", "mean", "covariance", "noise", "names"
 
     def __post_init__(self) -> None:
         mean = as_vector(self.mean, "mean")

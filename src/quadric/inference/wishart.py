@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from quadric.covariance import Covariance
 from quadric.covariance.linalg import log_gamma
 from quadric.data.parameters import as_draws
-from quadric.densities import Densities
 from quadric.errors import InputError
 
 
@@ -17,7 +17,7 @@ class Wishart:
 
     dof: float
     inverse_scale: np.ndarray
-    factorised: Densities
+    factorised: Covariance
 
     @property
     def width(self) -> int:
@@ -56,7 +56,7 @@ class Wishart:
         squares = generator.chisquare(self.dof - np.arange(d), (n, d))
         # A vague prior's draws underflow to 0, which is not a precision.
         triangle[:, range(d), range(d)] = np.sqrt(np.maximum(squares, 1e-300))
-        return triangle @ self.factorised.factors[0]
+        return self.factorised.slopes(0, triangle)
 
 
 def log_determinant(precision: np.ndarray) -> np.ndarray:

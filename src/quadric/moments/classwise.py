@@ -6,16 +6,18 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from quadric.data.labels import union
-from quadric.data.rows import Rows
+from quadric.covariance import SCATTERS, Scatter
+from quadric.data.batch import Batch
+from quadric.data.labels import encode, union
+from quadric.data.rows import column_name
 from quadric.errors import InputError
-from quadric.limits import Form, check_size, scatter_shape
-from quadric.passes.accumulate import accumulate
+from quadric.passes.accumulate import accumulate, class_counts
+from quadric.saved import Record, numbers, require
 
 TOO_LARGE = "The values are too large: their squares overflow. Rescale them."
 
-PER_CLASS = ("count", "rows", "incomplete", "mean", "residue", "marks", "noise")
-"""The arrays of `ClassMoments`, besides the scatter, whose first axis is the class."""
+_PER_FEATURE = ("mean", "residue", "hash_sums", "error_bound")
+_PER_CLASS = ("count", "rows", "incomplete", *_PER_FEATURE)
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,62 +26,71 @@ class ClassMoments:
 
     Attributes:
         labels: (K,), sorted.
-        form: Whether `scatter` is (K, d, d), pooled into (1, d, d), or diagonal, (K, d).
         count: (K,), the sum of the weights.
         rows: (K,), the number of rows, whatever their weights.
         incomplete: (K,), the part of `count` whose rows had gaps.
         mean: (K, d).
         residue: (K, d), what rounding took from `mean`. It keeps merges exact far from zero.
         scatter: Σ w (x − mean)(x − mean)ᵀ.
-        marks: (K, 2, d), hash sums by which a removal recognises a constant column.
-        noise: (K, d), a bound on the error that removals have left in the scatter's diagonal.
+        hash_sums: (K, 2, d), of the values' hashes and their squares, by which a removal
+            recognises a constant column. NaN if unknown.
+        error_bound: (K, d), on the error that removals have left in the scatter's diagonal.
     """
 
     labels: np.ndarray
-    form: Form
     count: np.ndarray
     rows: np.ndarray
     incomplete: np.ndarray
     mean: np.ndarray
     residue: np.ndarray
-    scatter: np.ndarray
-    marks: np.ndarray
-    noise: np.ndarray
+    scatter: Scatter
+    hash_sums: np.ndarray
+    error_bound: np.ndarray
 
     @classmethod
-    def empty(cls, labels: np.ndarray, width: int, form: Form) -> ClassMoments:
+    def empty(cls, labels: np.ndarray, width: int, structure: type[Scatter]) -> ClassMoments:
         """Classes without rows."""
-        classes = len(labels)
-        check_size(form, classes, width)
-        count, rows, incomplete = np.zeros((3, classes))
-        mean, residue, noise = np.zeros((3, classes, width))
-        scatter, marks = (
-            np.zeros(scatter_shape(form, classes, width)),
-            np.zeros((classes, 2, width)),
-        )
-        return cls(labels, form, count, rows, incomplete, mean, residue, scatter, marks, noise)
+        return cls._without_rows(labels, width, structure.zeros(len(labels), width))
 
     @classmethod
-    def of(
-        cls,
-        rows: Rows,
-        labels: np.ndarray,
-        codes: np.ndarray,
-        weights: np.ndarray | None,
-        form: Form,
-    ) -> ClassMoments | None:
-        """The moments of rows of classes `labels[codes]`, or None if they are not finite."""
-        check_size(form, len(labels), rows.width)
-        if not (rows.length and len(labels)):
-            return cls.empty(labels, rows.width, form)
-        sums = accumulate(rows, codes, len(labels), weights, form)
+    def of(cls, batch: Batch, structure: type[Scatter]) -> ClassMoments | None:
+        """A batch's moments, or None if a row that counts has a gap."""
+        classes, width = len(batch.labels), batch.rows.width
+        if not (batch.rows.length and classes):
+            return cls.empty(batch.labels, width, structure)
+        structure.check_size(classes, width)
+        matrices = structure.shape(classes, width)[0] * structure.correlated
+        sums = accumulate(batch.rows, batch.codes, classes, batch.weights, matrices)
         if sums is None:
-            return None
-        count, shift, offset, scatter, marks = sums
-        add_outer(scatter, form, offset, -count)
-        mean, residue = exact_sum(shift, offset)
-        none, noise = np.zeros(len(count)), np.zeros(mean.shape)
-        return cls(labels, form, count, count, none, mean, residue, scatter, marks, noise)
+            if batch.incomplete().any():
+                return None
+            raise InputError(TOO_LARGE)
+        count = rows = sums.weight
+        if batch.weights is not None:
+            counted = (batch.weights > 0) * (1.0 if batch.presence is None else batch.presence)
+            rows = class_counts(batch.codes, classes, counted)
+        scatter, (mean, residue) = structure(sums.products), exact_sum(sums.shift, sums.offset)
+        scatter.add_outer(sums.offset, -count)
+        none, exact = np.zeros(classes), np.zeros(mean.shape)
+        return cls(batch.labels, count, rows, none, mean, residue, scatter, sums.hashes, exact)
+
+    @classmethod
+    def of_complete(cls, batch: Batch, structure: type[Scatter], remedy: str = "") -> ClassMoments:
+        """A batch's moments. A gap is an error, which ends with `remedy`."""
+        moments = cls.of(batch, structure)
+        if moments is None:
+            row = int(batch.incomplete().argmax())
+            column = int(np.isnan(batch.rows.on_host(row, row + 1)).argmax())
+            place = f"Row {batch.rows.first + row}, {column_name(batch.rows.names, column)}"
+            raise InputError(f"{place} is missing (NaN). {remedy}")
+        return moments
+
+    @classmethod
+    def _without_rows(cls, labels: np.ndarray, width: int, scatter: Scatter) -> ClassMoments:
+        count, rows, incomplete = np.zeros((3, len(labels)))
+        mean, residue, error_bound = np.zeros((3, len(labels), width))
+        hash_sums = np.zeros((len(labels), 2, width))
+        return cls(labels, count, rows, incomplete, mean, residue, scatter, hash_sums, error_bound)
 
     @property
     def width(self) -> int:
@@ -87,14 +98,12 @@ class ClassMoments:
         return self.mean.shape[1]
 
     @property
-    def diagonal(self) -> np.ndarray:
-        """The scatter's diagonals: (K, d), or (1, d) if it is shared."""
-        return self.scatter if self.form == "diagonal" else self.scatter.diagonal(0, 1, 2)
+    def structure(self) -> type[Scatter]:
+        """How much of the scatter is kept."""
+        return type(self.scatter)
 
     def __add__(self, other: ClassMoments) -> ClassMoments:
-        """The moments of the rows of both. A full scatter is pooled to meet a shared one."""
-        if self.form != other.form:
-            return self.pooled() + other.pooled()
+        """The moments of the rows of both."""
         if len(self.labels) != len(other.labels) or (self.labels != other.labels).any():
             labels, ours, theirs = union(self.labels, other.labels)
             return self.placed(labels, ours) + other.placed(labels, theirs)
@@ -110,80 +119,90 @@ class ClassMoments:
         mean, residue = exact_sum(np.where(heavier, other.mean, self.mean), step)
         with np.errstate(over="ignore", invalid="ignore"):
             scatter = self.scatter + other.scatter
-            add_outer(scatter, self.form, gap, self.count * share)
-        if not np.isfinite(scatter if self.form == "diagonal" else scatter.diagonal(0, 1, 2)).all():
+            scatter.add_outer(gap, self.count * share)
+        if not np.isfinite(scatter.diagonal).all():
             raise InputError(TOO_LARGE)
         return ClassMoments(
             self.labels,
-            self.form,
             count,
             self.rows + other.rows,
             self.incomplete + other.incomplete,
             mean,
             residue,
             scatter,
-            self.marks + other.marks,
-            self.noise + other.noise,
+            self.hash_sums + other.hash_sums,
+            self.error_bound + other.error_bound,
         )
 
     def faded(self, factor: float) -> ClassMoments:
         """The moments with every row's weight multiplied by `factor`."""
         if factor == 1:
             return self
-        fading = ("count", "rows", "incomplete", "scatter", "marks", "noise")
+        fading = ("count", "rows", "incomplete", "scatter", "hash_sums", "error_bound")
         return replace(self, **{name: getattr(self, name) * factor for name in fading})
 
     def pooled(self) -> ClassMoments:
-        """The moments with a full scatter summed over the classes."""
-        if self.form != "full":
-            return self
-        return replace(self, form="shared", scatter=self.scatter.sum(axis=0, keepdims=True))
+        """The moments with the classes' scatter matrices summed."""
+        return replace(self, scatter=self.scatter.pooled())
 
     def placed(self, labels: np.ndarray, where: np.ndarray) -> ClassMoments:
         """These classes at positions `where` among `labels`, the others without rows."""
         if np.array_equal(where, np.arange(len(labels))):
             return replace(self, labels=labels)
-        wider = ClassMoments.empty(labels, self.width, self.form)
-        for name in PER_CLASS:
+        self.scatter.check_size(len(labels), self.width)
+        wider = self._without_rows(labels, self.width, self.scatter.placed(len(labels), where))
+        for name in _PER_CLASS:
             getattr(wider, name)[where] = getattr(self, name)
-        wider.scatter[0 if self.form == "shared" else where] = self.scatter
         return wider
 
     def only(self, kept: np.ndarray) -> ClassMoments:
         """The classes where `kept` is true. Under a shared scatter the others must be empty."""
         if kept.all():
             return self
-        names = ("labels", *PER_CLASS, *(() if self.form == "shared" else ("scatter",)))
-        return replace(self, **{name: getattr(self, name)[kept] for name in names})
+        changes = {name: getattr(self, name)[kept] for name in ("labels", *_PER_CLASS)}
+        return replace(self, scatter=self.scatter.of_classes(kept), **changes)
 
-    def reordered(self, columns: list[int]) -> ClassMoments:
+    def of_columns(self, columns: list[int]) -> ClassMoments:
         """The moments of these columns, in this order."""
-        scatter = self.scatter[..., columns]
-        names = ("mean", "residue", "marks", "noise")
-        changes = {name: getattr(self, name)[..., columns] for name in names}
-        return replace(
-            self, scatter=scatter if self.form == "diagonal" else scatter[:, columns], **changes
+        changes = {name: getattr(self, name)[..., columns] for name in _PER_FEATURE}
+        return replace(self, scatter=self.scatter.of_columns(columns), **changes)
+
+    def saved(self) -> Record:
+        """The moments' record."""
+        return {
+            "labels": self.labels,
+            "count": self.count,
+            "rows": self.rows,
+            "incomplete": self.incomplete,
+            "mean": self.mean,
+            "residue": self.residue,
+            "structure": self.scatter.name,
+            "scatter": self.scatter.values,
+            "hash_sums": self.hash_sums,
+            "error_bound": self.error_bound,
+        }
+
+    @classmethod
+    def restored(cls, record: Record) -> ClassMoments:
+        """The inverse of `saved`."""
+        structure, (classes, width) = SCATTERS[record["structure"]], record["mean"].shape
+        structure.check_size(classes, width)
+        labels, hash_sums = record["labels"], record["hash_sums"]
+        require(width and np.array_equal(encode(labels)[1], np.arange(classes)), "labels")
+        require((hash_sums.dtype, hash_sums.shape) == (float, (classes, 2, width)), "hash_sums")
+        scatter = structure(numbers(record, "scatter", structure.shape(classes, width)))
+        require(scatter.is_plausible(), "scatter")
+        return cls(
+            labels,
+            numbers(record, "count", (classes,), least=0),
+            numbers(record, "rows", (classes,), least=0),
+            numbers(record, "incomplete", (classes,), least=0),
+            numbers(record, "mean", (classes, width)),
+            numbers(record, "residue", (classes, width)),
+            scatter,
+            hash_sums,
+            numbers(record, "error_bound", (classes, width), least=0),
         )
-
-
-def add_outer(scatter: np.ndarray, form: Form, vectors: np.ndarray, weights: np.ndarray) -> None:
-    """Add each class's weight × v vᵀ to a scatter of that form. The weights share one sign."""
-    scaled = vectors * np.sqrt(np.abs(weights))[:, None]
-    combine = np.subtract if weights.sum() < 0 else np.add
-    if form == "diagonal":
-        combine(scatter, scaled * scaled, out=scatter)
-    elif form == "shared":
-        combine(scatter, scaled.T @ scaled, out=scatter)
-    else:
-        for chosen in class_parts(0, len(vectors), vectors.shape[1]):
-            part, target = scaled[chosen], scatter[chosen]
-            combine(target, part[:, :, None] * part[:, None, :], out=target)
-
-
-def class_parts(start: int, stop: int, width: int) -> list[slice]:
-    """Some classes, a few at a time, so that temporary matrices take bounded memory."""
-    step = max(1, (1 << 18) // max(width, 1) ** 2)
-    return [slice(first, min(first + step, stop)) for first in range(start, stop, step)]
 
 
 def exact_sum(base: np.ndarray, step: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

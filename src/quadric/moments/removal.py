@@ -7,13 +7,13 @@ import numpy as np
 from quadric.data.labels import locate
 from quadric.data.rows import Names, column_name
 from quadric.errors import InputError
-from quadric.moments.classwise import ClassMoments, add_outer, exact_sum
+from quadric.moments.classwise import ClassMoments, exact_sum
 from quadric.passes.hashes import value_with_hash
 
 _ROUNDING = 1e-14  # the relative error that a pass and some merges leave in a scatter
 _PRECISION = 1e-6  # the relative error that a removal may leave
 _EPSILON = float(np.finfo(np.float64).eps)
-_MARK_PERIOD = 2.0**-21  # values with the same mark are about this far apart, relatively
+_HASH_PERIOD = 2.0**-21  # values with the same hash are about this far apart, relatively
 
 
 class PrecisionLost(InputError):
@@ -28,7 +28,7 @@ def subtract(whole: ClassMoments, part: ClassMoments, names: Names = None) -> Cl
         raise InputError(
             f'Cannot remove rows of class "{part.labels[where < 0][0]}": there are none.'
         )
-    part = (part.pooled() if whole.form == "shared" else part).placed(whole.labels, where)
+    part = (part if whole.scatter.per_class else part.pooled()).placed(whole.labels, where)
     count = whole.count - part.count
     emptied = np.abs(count) <= 1e-12 * whole.count
     if (over := (count < 0) & ~emptied).any():
@@ -45,30 +45,34 @@ def subtract(whole: ClassMoments, part: ClassMoments, names: Names = None) -> Cl
     ratio = np.divide(part.count, count, out=np.zeros(len(count)), where=~emptied)
     gap = (part.mean - whole.mean) + (part.residue - whole.residue)
     mean, residue = exact_sum(whole.mean, whole.residue - gap * ratio[:, None])
-    scatter = whole.scatter - part.scatter
-    add_outer(scatter, whole.form, gap, -ratio * whole.count)
-    noise = whole.noise + part.noise + _ROUNDING * whole.diagonal * (part.count > 0)[:, None]
+    scatter = whole.scatter + part.scatter * -1
+    scatter.add_outer(gap, -ratio * whole.count)
+    error_bound = (
+        whole.error_bound
+        + part.error_bound
+        + _ROUNDING * whole.scatter.diagonal * (part.count > 0)[:, None]
+    )
     # The remaining rows' mean magnifies the rounding of both means, and of the count.
     moved = np.abs(gap) * ratio[:, None]
     drift = (
-        np.sqrt(_ROUNDING * noise * whole.count[:, None]) + _EPSILON * moved * whole.count[:, None]
+        np.sqrt(_ROUNDING * error_bound * whole.count[:, None])
+        + _EPSILON * moved * whole.count[:, None]
     )
-    noise = noise + 2 * moved * drift
+    error_bound = error_bound + 2 * moved * drift
     drift = drift / np.where(emptied, np.inf, count)[:, None]
     # The last rows of a class must have the class's mean.
-    if (~kept & (gap**2 * whole.count[:, None] > noise + (1e-13 * whole.mean) ** 2)).any():
+    if (~kept & (gap**2 * whole.count[:, None] > error_bound + (1e-13 * whole.mean) ** 2)).any():
         raise _never_added()
     rest = ClassMoments(
         whole.labels,
-        whole.form,
         count,
         np.maximum(whole.rows - part.rows, 0) * ~emptied,
         np.minimum(whole.incomplete, count),
         mean * kept,
         residue * kept,
         scatter,
-        (whole.marks - part.marks) * kept[:, None],
-        noise,
+        (whole.hash_sums - part.hash_sums) * kept[:, None],
+        error_bound,
     )
     return _checked(rest, whole, drift, names)
 
@@ -78,51 +82,44 @@ def _checked(
 ) -> ClassMoments:
     """`rest`, whose means are off by at most `drift`, with exact zeros in constant columns."""
     count = np.where(rest.count > 0, rest.count, 1.0)[:, None]
-    mark_scatter = rest.marks[:, 1] - rest.marks[:, 0] ** 2 / count
+    hash_scatter = rest.hash_sums[:, 1] - rest.hash_sums[:, 0] ** 2 / count
     # A hash is below 2³¹, so its square is below 2⁶².
-    same = np.abs(mark_scatter) <= 1e-12 * 2.0**62 * whole.count[:, None]
+    same = np.abs(hash_scatter) <= 1e-12 * 2.0**62 * whole.count[:, None]
     lone = ((rest.count == 0) | ((rest.count == 1) & (rest.rows == 1)))[:, None]
     same |= lone
     lone &= (rest.incomplete == 0)[:, None]
     restored = _restore_constants(rest, same & (rest.count > 0)[:, None], drift)
-    # Without marks, a lone row's value can only be near enough.
-    known = restored | (np.isnan(rest.marks[:, 0]) & (drift <= _PRECISION * np.abs(rest.mean)))
+    # Without hashes, a lone row's value can only be near enough.
+    known = restored | (np.isnan(rest.hash_sums[:, 0]) & (drift <= _PRECISION * np.abs(rest.mean)))
     same &= known | (rest.count == 0)[:, None] | (drift == 0)
-    noise = rest.noise
-    if rest.form == "shared":
-        same, lone = same.all(axis=0, keepdims=True), lone.all(axis=0, keepdims=True)
-        noise = noise.max(axis=0, keepdims=True)
-    diagonal = rest.diagonal
-    doubtful = (diagonal * _PRECISION < noise) & (whole.diagonal > 0)
-    constant = (doubtful & same & (np.abs(diagonal) <= 100 * noise)) | (whole.diagonal == 0)
-    slack = 100 * noise + (1e-13 * np.abs(whole.mean).max(axis=0)) ** 2
+    same, lone = rest.scatter.gathered(same, np.all), rest.scatter.gathered(lone, np.all)
+    error_bound = rest.scatter.gathered(rest.error_bound, np.max)
+    diagonal = rest.scatter.diagonal
+    doubtful = (diagonal * _PRECISION < error_bound) & (whole.scatter.diagonal > 0)
+    constant = (doubtful & same & (np.abs(diagonal) <= 100 * error_bound)) | (
+        whole.scatter.diagonal == 0
+    )
+    slack = 100 * error_bound + (1e-13 * np.abs(whole.mean).max(axis=0)) ** 2
     if ((diagonal < -slack) | (lone & (diagonal > slack))).any():
         raise _never_added()
     if (lost := doubtful & ~constant).any():
         raise _precision_lost(column_name(names, lost.any(axis=0).argmax()), "its scatter")
-    rest = replace(rest, noise=rest.noise * ~constant)
-    if rest.form == "diagonal":
-        return replace(rest, scatter=np.where(constant, 0.0, rest.scatter))
-    for k in np.flatnonzero((diagonal != whole.diagonal).any(axis=1)):
-        matrix = rest.scatter[k]
-        matrix[constant[k], :] = matrix[:, constant[k]] = 0
-        scale = np.sqrt(np.where(constant[k], 1.0, diagonal[k]))
-        try:
-            np.linalg.cholesky(
-                matrix / np.outer(scale, scale) + 10 * _PRECISION * np.eye(len(scale))
-            )
-        except np.linalg.LinAlgError:
-            raise _never_added() from None
-    return rest
+    changed = np.flatnonzero((diagonal != whole.scatter.diagonal).any(axis=1)).tolist()
+    rest.scatter.clear(constant)
+    if not all(rest.scatter.is_semidefinite(k, 10 * _PRECISION) for k in changed):
+        raise _never_added()
+    return replace(rest, error_bound=rest.error_bound * ~constant)
 
 
 def _restore_constants(rest: ClassMoments, same: np.ndarray, drift: np.ndarray) -> np.ndarray:
     """Replace constant columns' rounded means by the one near value with their hash; say where."""
-    classes, columns = np.nonzero(same & np.isfinite(rest.marks[:, 0]))
+    classes, columns = np.nonzero(same & np.isfinite(rest.hash_sums[:, 0]))
     near = rest.mean[classes, columns]
-    value = value_with_hash(np.rint(rest.marks[classes, 0, columns] / rest.count[classes]), near)
+    value = value_with_hash(
+        np.rint(rest.hash_sums[classes, 0, columns] / rest.count[classes]), near
+    )
     reach = drift[classes, columns] + 4 * _EPSILON * np.abs(near)
-    unique = (value == 0) | (reach < _MARK_PERIOD / 2 * np.abs(near))
+    unique = (value == 0) | (reach < _HASH_PERIOD / 2 * np.abs(near))
     close = unique & (np.abs(value - near) <= reach)
     restored = np.zeros(same.shape, bool)
     restored[classes[close], columns[close]] = True

@@ -52,7 +52,12 @@ class Sample:
             return cls(capacity, latest, ((batch.taken(index), 1.0),), thinned=True)
         return cls(capacity, latest, ())._chosen_from(batch)
 
+    def __bool__(self) -> bool:
+        return bool(self.parts)
+
     def __add__(self, later: Sample) -> Sample:
+        if not (self and later):
+            return self or later
         ceilings = self.ceilings
         if later.ceilings:
             ceilings = ceilings | {
@@ -74,11 +79,15 @@ class Sample:
 
     def without(self, batch: Batch) -> Sample:
         """The sample less those of the batch's rows that it holds."""
+        if not self:
+            return self
         gone = replace(self, capacity=2 * self.capacity + batch.rows.length, parts=())
         return (self + gone._chosen_from(batch).faded(-1)).settled
 
-    def reordered(self, columns: list[int]) -> Sample:
+    def of_columns(self, columns: list[int]) -> Sample:
         """The sample with its columns in another order."""
+        if not self:
+            return self
         array = self.batch.rows.array[:, columns]
         batch = replace(self.batch, rows=Rows(array.shape, array))
         return Sample(self.capacity, self.latest, ((batch, 1.0),), thinned=not self.whole)
@@ -86,7 +95,7 @@ class Sample:
     @property
     def settled(self) -> Sample:
         """The same sample in one part."""
-        return self if self.final else self._merged
+        return self._merged if self and not self.final else self
 
     @cached
     def _merged(self) -> Sample:
@@ -154,6 +163,14 @@ class Sample:
         kept = {} if self.latest else self.ceilings | lowered
         thinned = self.thinned or bool(lowered)
         return Sample(self.capacity, self.latest, ((chosen, 1.0),), kept, thinned, final=True)
+
+
+NO_SAMPLE = Sample(0, False, ())
+
+
+def sample_capacity(width: int) -> int:
+    """The most rows in a full sample: 8 MB of them, within limits."""
+    return min(32_768, max(4096, (1 << 20) // width), max(256, (1 << 24) // width))
 
 
 def equal_share(sizes: np.ndarray, room: int) -> int:

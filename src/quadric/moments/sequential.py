@@ -3,24 +3,26 @@
 from __future__ import annotations
 
 import math
-import threading
 from dataclasses import replace
-from typing import Any, Self
+from functools import partial
+from typing import Self
 
 import numpy as np
 
-from quadric.data.batch import NO_LABELS, Batch, check_forgetting
+from quadric.covariance import FullScatter
+from quadric.data.batch import NO_LABELS, Batch, check_forgetting, merged_forgetting
+from quadric.data.buffer import RowBuffer
 from quadric.data.rows import Data, Names, as_rows, positions
+from quadric.data.schema import restored_names
 from quadric.errors import InputError
 from quadric.moments.classwise import ClassMoments
 from quadric.moments.removal import subtract
+from quadric.saved import Record, Saved, require
 
 _GAP_REMEDY = "Moments need complete rows; Gaussian.fit and the classifiers take gaps."
-_PENDING_CELLS = 1 << 14
-_settling = threading.RLock()
 
 
-class Moments:
+class Moments(Saved):
     """Count, mean and scatter of rows, in constant memory.
 
     Weights are frequencies. With `forgetting`, the count and scatter are multiplied by that
@@ -49,9 +51,7 @@ class Moments:
         self.forgetting = check_forgetting(forgetting)
         self.names = None if names is None else tuple(names)
         self._settled: ClassMoments | None = None
-        self._pending = np.empty((0, 0))  # rows from `add`, which are summed many at a time
-        self._used = 0
-        self._row_shape: tuple[int] | None = None
+        self._buffer: RowBuffer[ClassMoments] | None = None
         if count != 0 or mean is not None or scatter is not None:
             self._settled = _stated(count, mean, scatter)
             if self.names and len(self.names) != self._width:
@@ -74,12 +74,7 @@ class Moments:
     @property
     def classwise(self) -> ClassMoments | None:
         """The statistics as a single class, or None before the number of features is known."""
-        if self._used:
-            with _settling:
-                if self._used:
-                    self._settled = self._with(Batch.of(self._pending[: self._used]))
-                    self._used = 0
-        return self._settled
+        return self._buffer.state if self._buffer else self._settled
 
     @property
     def count(self) -> float:
@@ -94,41 +89,35 @@ class Moments:
     @property
     def scatter(self) -> np.ndarray:
         """Σ w (x − mean)(x − mean)ᵀ, (d, d)."""
-        return (self.classwise or self._of_some_rows("scatter")).scatter[0].copy()
+        return (self.classwise or self._of_some_rows("scatter")).scatter.values[0].copy()
 
     def covariance(self, ddof: float = 0) -> np.ndarray:
         """scatter / (count − ddof), (d, d)."""
         moments = self._of_some_rows("covariance")
         if self.count <= ddof:
             raise InputError(f"ddof={ddof} needs a count above {ddof}, but it is {self.count:g}.")
-        return moments.scatter[0] / (self.count - ddof)
+        return moments.scatter.values[0] / (self.count - ddof)
 
     def update(self, rows: Data, weights: Data = None) -> Self:
         """Add rows × features in place, as if one by one, and return self."""
         known = self.classwise
         batch = Batch.of(rows, None, weights, self.names, self._width)
         if batch.rows.length or known or batch.rows.width > 1:
-            self._settled = self._with(batch)
+            self._settled, self._buffer = _added(self.forgetting, known, batch), None
             self.names = self.names or batch.rows.names
         return self
 
     def add(self, row: Data, weight: float = 1.0) -> Self:
         """Add one row, (d,) or a dict by column name, in place, and return self."""
-        names = self.names
-        if type(row) is not np.ndarray or row.shape != self._row_shape or row.dtype.kind != "f":
-            row, names = self._as_row(row)
-        # NaN, infinity and values whose squares overflow all take the path that names them.
-        if weight != 1 or self._row_shape is None or not math.hypot(*row.tolist()) < 1e150:
-            self.update(row[None], None if weight == 1 else weight)
-            if self._row_shape is None:
-                self.names = self.names or names
-                self._pending = np.empty((max(64, _PENDING_CELLS // len(row)), len(row)))
-                self._row_shape = row.shape
+        if weight == 1 and self._buffer and type(row) is np.ndarray and self._buffer.takes(row):
             return self
-        self._pending[self._used] = row
-        self._used += 1
-        if self._used == len(self._pending):
-            _ = self.classwise
+        row, names = self._as_row(row)
+        if not (weight == 1 and self._buffer and self._buffer.takes(row)):
+            self.update(row[None], None if weight == 1 else weight)
+            self.names, known = self.names or names, self._settled
+            if known is not None:
+                learn = partial(_added, self.forgetting)
+                self._buffer = RowBuffer(known, learn, NO_LABELS, known.width)
         return self
 
     def matched(self, names: Names, width: int) -> Moments:
@@ -136,12 +125,12 @@ class Moments:
         moments = self.classwise
         if moments and names and self.names and names != self.names:
             positions(self.names, names)
-            moments = moments.reordered(positions(names, self.names))
+            moments = moments.of_columns(positions(names, self.names))
         if moments and moments.width != width:
             raise InputError(
                 f"The moments have {moments.width} features, but {width} are expected."
             )
-        moments = moments or ClassMoments.empty(NO_LABELS, width, "full")
+        moments = moments or ClassMoments.empty(NO_LABELS, width, FullScatter)
         return Moments.from_classwise(moments, names or self.names, self.forgetting)
 
     def __add__(self, other: Moments) -> Moments:
@@ -149,12 +138,9 @@ class Moments:
         if not isinstance(other, Moments):
             return NotImplemented
         ours, theirs, names = self._beside(other)
-        fading = {self.forgetting, other.forgetting} - {1.0}
-        if len(fading) > 1:
-            raise InputError(f"Cannot merge moments with different forgetting: {sorted(fading)}.")
-        return Moments.from_classwise(
-            ours and theirs and ours + theirs, names, min(fading, default=1)
-        )
+        first = self if self.count else other  # so that `Moments()` can start any sum
+        forgetting = merged_forgetting(first.forgetting, other.forgetting)
+        return Moments.from_classwise(ours and theirs and ours + theirs, names, forgetting)
 
     def __radd__(self, other: int) -> Moments:
         """Lets `sum` merge moments."""
@@ -178,19 +164,27 @@ class Moments:
             parts.append(f"forgetting={self.forgetting:g}")
         return f"Moments({', '.join(parts)})"
 
-    def __getstate__(self) -> dict[str, Any]:
-        """A copy or pickle holds no rows, and shares no buffer."""
-        return vars(Moments.from_classwise(self.classwise, self.names, self.forgetting))
+    def saved(self) -> Record:
+        """The record that a file or a pickle holds."""
+        moments = self.classwise and self.classwise.saved()
+        return {
+            "type": "Moments",
+            "moments": moments,
+            "names": self.names,
+            "forgetting": self.forgetting,
+        }
+
+    @classmethod
+    def restored(cls, record: Record) -> Self:
+        """The inverse of `saved`."""
+        moments = None if record["moments"] is None else ClassMoments.restored(record["moments"])
+        require(not moments or (moments.scatter.correlated and len(moments.labels) == 1), "moments")
+        names = restored_names(record, moments.width if moments else None)
+        return cls.from_classwise(moments, names, record["forgetting"])
 
     @property
     def _width(self) -> int | None:
         return self._settled.width if self._settled else len(self.names or ()) or None
-
-    def _with(self, batch: Batch) -> ClassMoments:
-        new = batch.aged(self.forgetting).complete_moments("full", _GAP_REMEDY)
-        if self._settled is None:
-            return new
-        return self._settled.faded(self.forgetting**batch.steps) + new
 
     def _as_row(self, row: Data) -> tuple[np.ndarray, Names]:
         is_series = hasattr(row, "iloc") and row.ndim == 1
@@ -228,6 +222,11 @@ def brief(values: np.ndarray | float) -> str:
     return " ".join(np.array2string(values, precision=4, threshold=8, separator=", ").split())
 
 
+def _added(forgetting: float, earlier: ClassMoments | None, batch: Batch) -> ClassMoments:
+    new = ClassMoments.of_complete(batch.aged(forgetting), FullScatter, _GAP_REMEDY)
+    return new if earlier is None else earlier.faded(forgetting**batch.steps) + new
+
+
 def _stated(count: float, mean: Data, scatter: Data) -> ClassMoments:
     if mean is None or scatter is None:
         raise InputError("Give count, mean and scatter together; for rows, use Moments.of(X).")
@@ -240,12 +239,15 @@ def _stated(count: float, mean: Data, scatter: Data) -> ClassMoments:
         np.isfinite(mean).all() and np.isfinite(scatter).all() and scatter.diagonal().min() >= 0
     ):
         raise InputError("mean and scatter must be finite, and scatter's diagonal not negative.")
-    empty, counts = ClassMoments.empty(NO_LABELS, len(mean), "full"), np.array([count], np.float64)
+    empty, counts = (
+        ClassMoments.empty(NO_LABELS, len(mean), FullScatter),
+        np.array([count], np.float64),
+    )
     return replace(
         empty,
         count=counts,
         rows=counts,
         mean=mean[None],
-        scatter=scatter[None],
-        marks=empty.marks + np.nan,
+        scatter=FullScatter(scatter[None]),
+        hash_sums=empty.hash_sums + np.nan,
     )

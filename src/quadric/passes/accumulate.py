@@ -7,7 +7,6 @@ import numpy as np
 
 from quadric.data.device import HOST, Array, Device, to_host
 from quadric.data.rows import Rows
-from quadric.limits import Form, scatter_shape
 from quadric.passes.compiled import WIDEST, copy_transposed, kernel
 from quadric.passes.hashes import hashes_of
 from quadric.passes.threads import over_spans
@@ -18,23 +17,24 @@ _UNWEIGHTED = np.empty(0)
 
 
 class Sums(NamedTuple):
-    """With r = row − shift: each class's weight, mean of r, and Σ w r rᵀ in the form asked for.
+    """With r = row − shift: each class's weight, mean of r, and Σ w r rᵀ or its diagonal.
 
-    `marks` (classes × 2 × features) sums each value's mark and its square; NaN where unknown.
+    `hashes` (classes × 2 × features) sums each value's hash and its square; NaN where unknown.
     """
 
     weight: np.ndarray
     shift: np.ndarray
     offset: np.ndarray
     products: np.ndarray
-    marks: np.ndarray
+    hashes: np.ndarray
 
 
 def accumulate(
-    rows: Rows, codes: np.ndarray, classes: int, weights: np.ndarray | None, form: Form
+    rows: Rows, codes: np.ndarray, classes: int, weights: np.ndarray | None, matrices: int
 ) -> Sums | None:
     """Sum the rows, of which row i belongs to class `codes[i]`; None if a sum is not finite.
 
+    Products go into that many `matrices`: one for each class, one for all, or none.
     Rows of weight 0 are not read. The shift is a row of the class, so that a constant column
     gives exactly 0. Should that row be an outlier, the pass is repeated about the mean.
     """
@@ -42,18 +42,18 @@ def accumulate(
     shift = _a_row_of_each_class(rows, codes, count, weights)
     divisor = np.where(count > 0, count, 1.0)[:, None]
     for attempts_left in (2, 1, 0):
-        sums, products = _sum_about(shift, rows, codes, weights, form)
+        sums, products = _sum_about(shift, rows, codes, weights, matrices)
         with np.errstate(all="ignore"):
-            squares = sums[:, 1] if form == "diagonal" else products.diagonal(0, 1, 2)
+            squares = products.diagonal(0, 1, 2) if matrices else sums[:, 1]
             if not np.isfinite(squares.sum()):
                 return None
             offset = sums[:, 0] / divisor
-            lost = np.vecdot(offset.T, sums[:, 0].T) if form == "shared" else offset * sums[:, 0]
+            lost = (offset * sums[:, 0]).reshape(len(squares), -1, rows.width).sum(axis=1)
             cancelled = lost > squares * (1 - 1 / _MOST_CANCELLED)
         if not (attempts_left and cancelled.any()):
             break
         shift = shift + offset
-    return Sums(count, shift, offset, squares if form == "diagonal" else products, sums[:, 2:])
+    return Sums(count, shift, offset, products if matrices else squares, sums[:, 2:])
 
 
 def class_counts(codes: np.ndarray, classes: int, weights: np.ndarray | None = None) -> np.ndarray:
@@ -92,13 +92,13 @@ def _a_row_of_each_class(
 
 
 def _sum_about(
-    shift: np.ndarray, rows: Rows, codes: np.ndarray, weights: np.ndarray | None, form: Form
+    shift: np.ndarray, rows: Rows, codes: np.ndarray, weights: np.ndarray | None, matrices: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Σ w r, Σ w r² for a diagonal form, the marks (classes × 4 × features), and Σ w r rᵀ."""
+    """Σ w r, Σ w r² if there are no matrices, the hashes (classes × 4 × features), and Σ w r rᵀ."""
     (classes, width), device = shift.shape, rows.device
     if classes == 1 and width <= 4 and rows.length > 8192 and weights is None and device is HOST:
-        return _sum_abreast(shift, rows, codes, form)
-    shape = (1, 0, 0) if form == "diagonal" else scatter_shape(form, classes, width)
+        return _sum_abreast(shift, rows, codes, matrices)
+    shape = (matrices, width, width) if matrices else (1, 0, 0)
     # A chunk should give each class enough rows to pay for adding a matrix. It may be a copy.
     tall = min(4 * shape[1], 4096)
     chunk = max(min(2 * classes * tall, max(1 << 21, shape[0] * width**2) // width), tall, 1)
@@ -106,7 +106,7 @@ def _sum_about(
     tile = max((1 << 15) // width, tall, 1) if device is HOST else max(1, (1 << 27) // width)
 
     def add_span(start: int, stop: int) -> tuple[Array, Array]:
-        totals = _Totals(device, shift, shape, form, tile, rows.length * width)
+        totals = _Totals(device, shift, shape, tile, rows.length * width)
         with np.errstate(all="ignore"):
             for first in range(start, stop, chunk):
                 part = slice(first, min(first + chunk, stop))
@@ -128,7 +128,7 @@ def _sum_about(
 
 
 def _sum_abreast(
-    shift: np.ndarray, rows: Rows, codes: np.ndarray, form: Form
+    shift: np.ndarray, rows: Rows, codes: np.ndarray, matrices: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """`_sum_about` for one narrow class. Any row of up to 8 cells costs the same, so join some."""
     width, abreast = rows.width, 8 // rows.width
@@ -141,14 +141,14 @@ def _sum_abreast(
         return block.reshape(-1, abreast * width)
 
     wide = Rows((lines, abreast * width), read=read)
-    sums, products = _sum_about(np.tile(shift, abreast), wide, codes[:lines], None, form)
+    sums, products = _sum_about(np.tile(shift, abreast), wide, codes[:lines], None, matrices)
     sums = sums.reshape(1, 4, abreast, width).sum(axis=2)
-    if form != "diagonal":
+    if matrices:
         products = products.reshape(1, abreast, width, abreast, width).trace(axis1=1, axis2=3)
     if not left:
         return sums, products
     last = Rows((left, width), rows.block(rows.length - left, rows.length))
-    more_sums, more_products = _sum_about(shift, last, codes[:left], None, form)
+    more_sums, more_products = _sum_about(shift, last, codes[:left], None, matrices)
     return sums + more_sums, products + more_products
 
 
@@ -160,11 +160,11 @@ class _Totals:
         device: Device,
         shift: np.ndarray,
         shape: tuple[int, ...],
-        form: Form,
         tile: int,
         cells: int,
     ) -> None:
-        self.device, self.form, self.tile, self.cells = device, form, tile, cells
+        self.device, self.tile, self.cells = device, tile, cells
+        self.matrices = shape[0] if shape[1] else 0
         self.classes, self.width = shift.shape
         self.shift = device.put(shift)
         self.sums = device.zeros(self.classes, 4, self.width)
@@ -209,8 +209,8 @@ class _Totals:
                 taken(placed, span),
                 None if weights is None else taken(weights, span),
             )
-            if self.form != "diagonal":
-                for k, first, last in runs if self.form == "full" else [(0, 0, runs[-1][2])]:
+            if self.matrices:
+                for k, first, last in runs if self.matrices > 1 else [(0, 0, runs[-1][2])]:
                     run = residuals[first:last, :]
                     self.products[k, ...] += run.T @ run
 
@@ -235,15 +235,15 @@ class _Totals:
         if weights is not None:
             member *= weights
         if device is HOST:
-            marks = hashes_of(rows := device.widen(rows))
-            self.sums[present, 2] += member @ marks
-            self.sums[present, 3] += member @ np.square(marks, out=marks)
+            hashes = hashes_of(rows := device.widen(rows))
+            self.sums[present, 2] += member @ hashes
+            self.sums[present, 3] += member @ np.square(hashes, out=hashes)
         if classes.shape[0] == 1 and (self.width > 16 or device is not HOST):
             residuals = device.less(rows, self.shift[present, :])
         else:
             residuals = device.less(rows, xp.take(self.shift, xp.astype(codes, xp.int64), axis=0))
         self.sums[present, 0, :] += member @ residuals
-        if self.form == "diagonal":
+        if not self.matrices:
             self.sums[present, 1, :] += member @ (residuals * residuals)
         elif weights is not None:
             residuals *= xp.sqrt(weights)[:, None]

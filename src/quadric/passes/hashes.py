@@ -8,7 +8,7 @@ still tells which.
 import numpy as np
 
 MIXER = 0x61C88647
-"""Odd, so it can be undone, and 2³² / φ², so neighbouring values get distant marks."""
+"""Odd, so it can be undone, and 2³² / φ², so neighbouring values get distant hashes."""
 
 _UNMIXER = pow(MIXER, -1, 1 << 32)
 
@@ -20,15 +20,15 @@ def hashes_of(values: np.ndarray) -> np.ndarray:
     folded ^= bits
     words = folded.astype(np.int32)
     words *= MIXER
-    marks = folded.view(np.float64)
-    marks[...] = words
-    return marks
+    hashes = folded.view(np.float64)
+    hashes[...] = words
+    return hashes
 
 
-def value_with_hash(marks: np.ndarray, near: np.ndarray) -> np.ndarray:
-    """For each mark, the value that has it and lies nearest to `near`."""
+def value_with_hash(hashes: np.ndarray, near: np.ndarray) -> np.ndarray:
+    """For each hash, the value that has it and lies nearest to `near`."""
     high = (near.view(np.int64) >> 32) + np.array([[-1], [0], [1]])
-    low = (high ^ marks.astype(np.int64) * _UNMIXER) & 0xFFFFFFFF
+    low = (high ^ hashes.astype(np.int64) * _UNMIXER) & 0xFFFFFFFF
     candidates = (high << 32 | low).view(np.float64)
-    candidates = np.where(marks == 0, 0.0, np.where(np.isfinite(candidates), candidates, 0.0))
+    candidates = np.where(hashes == 0, 0.0, np.where(np.isfinite(candidates), candidates, 0.0))
     return candidates[np.abs(candidates - near).argmin(axis=0), np.arange(len(near))]

@@ -231,7 +231,7 @@ Measure = Callable[[Array, Device, int], Array]
 def score_rows(
     rows: Rows,
     measure: Measure,
-    mend: Callable[[np.ndarray, np.ndarray], np.ndarray],
+    correct: Callable[[np.ndarray, np.ndarray], np.ndarray],
     finish: Measure,
     outputs: int,
     work: float,
@@ -245,7 +245,7 @@ def score_rows(
     """
     device, cells = rows.device, rows.length * max(rows.width, outputs)
     if device is not HOST and (direct := rows.direct()) is not rows:
-        answers = score_rows(direct, measure, mend, finish, outputs, work, bound)
+        answers = score_rows(direct, measure, correct, finish, outputs, work, bound)
         return device.xp.asarray(answers, device=device.place)
     # A block fits the cache unless BLAS needs it taller. Powers of two would collide in the cache.
     across = rows.width + outputs
@@ -263,7 +263,7 @@ def score_rows(
         elif device is not HOST or not (flat := values.ravel("K")) @ flat < bound**2:
             block = rows.on_host(start, stop)
             rows.refuse_infinity(block, start)
-            values = device.put(mend(block, np.array(to_host(values))))
+            values = device.put(correct(block, np.array(to_host(values))))
         return finish(values, device, cells)
 
     def score_span(start: int, stop: int) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 
 from quadric.data.batch import Batch
 from quadric.data.labels import locate
-from quadric.model import Classifier
+from quadric.learner import Learner
 
 _CELLS = 1 << 20
 
@@ -27,9 +27,9 @@ class Block(NamedTuple):
     positions: np.ndarray
 
 
-def blocks(model: Classifier, batch: Batch) -> Iterator[Block]:
+def blocks(model: Learner, batch: Batch) -> Iterator[Block]:
     """A batch in parts whose rows × features and rows × classes are both bounded."""
-    classes, rows = len(model.labels), model.rows(batch.rows)
+    classes, rows = len(model.labels), model.schema.rows(batch.rows)
     places = locate(batch.labels, model.labels) % (classes + 1)
     for part, values in rows.host_blocks(_CELLS * rows.width // max(rows.width, classes)):
         rows.refuse_infinity(values, part.start)

@@ -14,7 +14,7 @@ from quadric.data.batch import Batch
 from quadric.data.labels import locate
 from quadric.data.rows import as_rows
 from quadric.errors import InputError, listed
-from quadric.model import Classifier
+from quadric.model import Model
 from quadric.report.blocks import blocks
 from quadric.report.thinning import Drawn, Thinning
 
@@ -133,7 +133,7 @@ class Evaluation:
         return notes
 
 
-def evaluate(model: Classifier, batches: Iterable[Batch]) -> Evaluation:
+def evaluate(model: Model, batches: Iterable[Batch]) -> Evaluation:
     """Score a model on batches of labelled rows, which are read once."""
     tally = Tally(model)
     for batch in batches:
@@ -144,10 +144,8 @@ def evaluate(model: Classifier, batches: Iterable[Batch]) -> Evaluation:
 class Tally:
     """The running sums behind an `Evaluation`."""
 
-    def __init__(self, model: Classifier) -> None:
-        if model.settings.kind == "detector":
-            raise InputError("A detector has no classes, so it cannot be evaluated against labels.")
-        self._model, self._classes = model, (classes := len(model.labels))
+    def __init__(self, model: Model) -> None:
+        self.model, self._classes = model, (classes := len(model.labels))
         self._rows, self._unlabelled, self._loss = 0, 0, 0.0
         self._unseen: list[Any] = []
         # The last row is for unseen labels, and the last column for undecided rows.
@@ -158,13 +156,13 @@ class Tally:
     def score(self, batch: Batch) -> None:
         """Add a batch, with the model's own probabilities."""
         self.note_labels(batch)
-        for rows, codes, weights, _ in blocks(self._model, batch):
-            self.add(self._model.rule.probabilities(as_rows(rows)), codes, weights)
+        for rows, codes, weights, _ in blocks(self.model, batch):
+            self.add(self.model.rule.probabilities(as_rows(rows)), codes, weights)
 
     def note_labels(self, batch: Batch) -> None:
         """Count a batch's rows without a label, and name its labels that the model never saw."""
         self._unlabelled += batch.unlabelled
-        unseen = locate(batch.labels, self._model.labels) < 0
+        unseen = locate(batch.labels, self.model.labels) < 0
         if unseen.any():
             unseen &= np.bincount(batch.codes, batch.weights, len(unseen)) > 0
             named = dict.fromkeys(self._unseen + batch.labels[unseen][:_MOST_NAMED].tolist())
@@ -172,7 +170,7 @@ class Tally:
 
     def add(self, probabilities: np.ndarray, codes: np.ndarray, weights: np.ndarray) -> None:
         """Add probabilities (n, K) of rows whose `codes` and `weights` are as in a `Block`."""
-        rule, classes = self._model.rule, self._classes
+        rule, classes = self.model.rule, self._classes
         self._rows += len(codes)
         forced = replace(rule, reject=None).decide(probabilities.T)
         self._wrong += np.bincount(codes, weights * (forced != codes), classes + 1)
@@ -199,7 +197,7 @@ class Tally:
 
     def evaluation(self, trials: float | None = None) -> Evaluation:
         """The figures of the rows so far. If they are a sample, say how many `trials` they are."""
-        labels, rule, drawn = self._model.labels.tolist(), self._model.rule, self._thinning.drawn()
+        labels, rule, drawn = self.model.labels.tolist(), self.model.rule, self._thinning.drawn()
         if not self._rows:
             raise InputError("Nothing to evaluate: no row has a label and a weight above zero.")
         if drawn is None:
@@ -212,7 +210,7 @@ class Tally:
         error = min(float(self._wrong.sum()) / weight, 1.0)
         trials = trials or float(max(weight, self._rows))
         true = labels + [OTHER_LABELS] * bool(self._unseen)
-        predicted = self._model.outcomes.tolist()
+        predicted = self.model.outcomes.tolist()
         curves = _curves(drawn, labels)
         return Evaluation(
             rows=self._rows,

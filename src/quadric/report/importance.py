@@ -5,8 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from quadric.data.rows import as_rows
-from quadric.model import Classifier
-from quadric.report.plane import feature_names
+from quadric.model import Model
 from quadric.report.thinning import Drawn
 
 MOST_TRIED = 40
@@ -24,14 +23,16 @@ class Importance(NamedTuple):
     rise: float
 
 
-def importances(model: Classifier, drawn: Drawn) -> list[Importance]:
+def importances(model: Model, drawn: Drawn) -> list[Importance]:
     """The features by how much the log-loss rises when each in turn is integrated out."""
-    pooled, moments = model.pooled, model.moments
-    between = pooled.count @ pooled.apart**2
-    within = moments.diagonal.sum(axis=0)[pooled.live] * pooled.weight_scale / pooled.scale**2
-    shares, live = between / (between + within), np.flatnonzero(pooled.live)
+    scaled, moments = model.scaled, model.moments
+    between = scaled.count @ scaled.apart**2
+    within = (
+        moments.scatter.diagonal.sum(axis=0)[scaled.live] * scaled.weight_scale / scaled.scale**2
+    )
+    shares, live = between / (between + within), np.flatnonzero(scaled.live)
     tried = np.argsort(-shares, kind="stable")[:MOST_TRIED]
-    work = MOST_TRIED * len(model.labels) * (200 * moments.width + moments.scatter[0].size)
+    work = MOST_TRIED * len(model.labels) * (200 * moments.width + moments.scatter.values[0].size)
     known = np.flatnonzero(np.append(model.priors, 0)[drawn.codes] > 0)
     if not len(known):
         return []
@@ -43,6 +44,6 @@ def importances(model: Classifier, drawn: Drawn) -> list[Importance]:
         logs = model.rule.log_probabilities(as_rows(rows))[range(len(some)), drawn.codes[some]]
         return -np.average(np.maximum(logs, np.log(2.0**-52)), weights=drawn.stands_for[some])
 
-    names, plain = feature_names(model.names, moments.width), loss([])
+    names, plain = model.schema.shown_names, loss([])
     found = [Importance(live[j], names[live[j]], shares[j], loss([live[j]]) - plain) for j in tried]
     return sorted(found, key=lambda each: -each.rise)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from quadric.data.rows import Data, as_rows
+from quadric.data.schema import Schema
 from quadric.errors import InputError
 from quadric.inference import (
     GammaPrecision,
@@ -20,7 +21,6 @@ from quadric.inference import (
 )
 from quadric.moments import Moments
 from quadric.report import canvas
-from quadric.report.plane import feature_names, feature_position
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -129,8 +129,8 @@ def path(
 
 def _feature(feature: str | int, known: tuple[str, ...] | None, width: int) -> tuple[int, str]:
     """A feature's position, and the words that add its name to an axis."""
-    names = feature_names(known, width)
-    column = feature_position(feature, names)
+    schema = Schema(width, known)
+    column, names = schema.position(feature), schema.shown_names
     return column, f" of {canvas.short(names[column])}" * bool(known or width > 1)
 
 

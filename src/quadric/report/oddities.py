@@ -9,10 +9,9 @@ from scipy import stats
 
 from quadric.data.batch import Batch
 from quadric.data.rows import as_rows
-from quadric.model import Classifier
+from quadric.learner import Learner
 from quadric.report import canvas
 from quadric.report.blocks import blocks
-from quadric.report.plane import feature_names
 from quadric.report.thinning import Drawn
 
 if TYPE_CHECKING:
@@ -48,12 +47,12 @@ class Shape(NamedTuple):
 
 
 def own_typicality(
-    model: Classifier, rows: np.ndarray, codes: np.ndarray, training: bool
+    model: Learner, rows: np.ndarray, codes: np.ndarray, training: bool
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each row's p-value and squared distance for its own class, (n,); NaN if it has none."""
     chances, distances = np.full((2, len(rows)), np.nan)
     # A row that is mostly forgotten has not drawn the model towards itself.
-    training &= model.settings.fading == 1
+    training &= model.fading == 1
     for law in model.laws:
         if (index := np.flatnonzero(np.isin(codes, law.classes))).size:
             own = np.arange(len(index)), np.searchsorted(law.classes, codes[index])
@@ -63,17 +62,17 @@ def own_typicality(
     return chances, distances
 
 
-def flattered(model: Classifier, training: bool) -> bool:
+def flattered(model: Learner, training: bool) -> bool:
     """Whether the rows look too typical, since a calibrated law is for new rows only."""
-    counts = model.pooled.count[model.pooled.count > 0]
-    plenty = model.moments.form == "diagonal" and counts.min() >= _PLENTY
+    counts = model.scaled.count[model.scaled.count > 0]
+    plenty = not model.moments.scatter.correlated and counts.min() >= _PLENTY
     return training and not plenty and any(law.calibration for law in model.laws)
 
 
 class Oddities:
     """The least typical rows of a stream, and the weight of those below the model's `alpha`."""
 
-    def __init__(self, model: Classifier, training: bool) -> None:
+    def __init__(self, model: Learner, training: bool) -> None:
         self._model, self._training, self._seen = model, training, 0
         self.rows: list[OddRow] = []
         self.flagged, self.weight = 0.0, 0.0
@@ -82,7 +81,7 @@ class Oddities:
         """Take the next batch."""
         for rows, codes, weights, index in blocks(self._model, batch):
             chances, distances = own_typicality(self._model, rows, codes, self._training)
-            self.flagged += weights @ (chances < self._model.settings.alpha)
+            self.flagged += weights @ (chances < self._model.parameters.get("alpha", 0))
             self.weight += weights @ np.isfinite(chances)
             for at in np.lexsort((-distances, chances))[:_MOST_ROWS]:
                 if distances[at] > 0:
@@ -95,19 +94,19 @@ class Oddities:
 
     def _why(self, row: np.ndarray, k: int) -> tuple[Any, str, float, float]:
         moments = self._model.moments
-        spread = np.sqrt(moments.diagonal[k % len(moments.diagonal)])
+        spread = np.sqrt(moments.scatter.diagonal[k % len(moments.scatter.diagonal)])
         with np.errstate(divide="ignore", invalid="ignore"):
             column = int(np.nan_to_num(np.abs(row - moments.mean[k]) / spread, nan=-1).argmax())
-        name = feature_names(self._model.names, moments.width)[column]
+        name = self._model.schema.shown_names[column]
         return moments.labels[k], name, row[column], moments.mean[k, column]
 
 
-def shapes(model: Classifier, drawn: Drawn, training: bool) -> list[Shape]:
+def shapes(model: Learner, drawn: Drawn, training: bool) -> list[Shape]:
     """How Gaussian the sampled rows of the largest classes are."""
     totals = np.bincount(drawn.codes, drawn.stands_for, len(model.labels) + 1)[:-1]
     totals *= model.moments.count > 0
     fair = not flattered(model, training)
-    names, found = feature_names(model.names, model.moments.width), []
+    names, found = model.schema.shown_names, []
     for k in np.sort(np.argsort(-totals, kind="stable")[:_MOST_CLASSES]):
         if not totals[k]:
             continue

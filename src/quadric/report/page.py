@@ -6,7 +6,6 @@ import base64
 import io
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from dataclasses import fields
 from importlib.resources import files
 from typing import Any, NamedTuple
 
@@ -15,9 +14,8 @@ import numpy as np
 from quadric import __version__
 from quadric.data.batch import Batch
 from quadric.errors import InputError
-from quadric.families.auto.members import in_words
-from quadric.families.settings import Settings
-from quadric.model import Classifier
+from quadric.learner import Learner
+from quadric.model import Model
 from quadric.report import canvas, plane
 from quadric.report.curves import draw_calibration, draw_confusion, draw_roc
 from quadric.report.evaluation import Evaluation, Tally
@@ -29,15 +27,6 @@ from quadric.report.thinning import Drawn, Thinning
 
 _MOST_PAIRS = 6
 _WIDEST_EQUATION = 500
-_KINDS = {
-    "auto": "The default model, a learned blend of linear, quadratic and shrunk Gaussian models",
-    "quadratic": "A quadratic discriminant: a Gaussian for each class, with its own covariance",
-    "linear": "A linear discriminant: a Gaussian for each class, all with one covariance",
-    "bayes": "A Bayesian discriminant: each class predicts with its posterior Student's t",
-    "naive": "Naive Bayes: a Gaussian for each class, with independent features",
-    "nearest": "The nearest class mean",
-    "detector": "A detector: one Gaussian, which flags the rows that lie too far from it",
-}
 
 
 class Picture(NamedTuple):
@@ -47,26 +36,27 @@ class Picture(NamedTuple):
     words: str
 
 
-def render(model: Classifier, batches: Callable[[], Iterable[Batch]], title: str) -> str:
+def render(model: Learner, batches: Callable[[], Iterable[Batch]], title: str) -> str:
     """The page. `batches()` gives the same rows each time; they are read twice, and never held."""
     jinja, _ = canvas.require("jinja2"), canvas.require("matplotlib")
-    detector = model.settings.kind == "detector"
     drawn, training = survey(model, batches())
-    oddities, tally = Oddities(model, training), None if detector else Tally(model)
+    oddities, tally = Oddities(model, training), Tally(model) if isinstance(model, Model) else None
     for batch in batches():
         oddities.add(batch)
         if tally:
             (tally.note_labels if training else tally.score)(batch)
     found = shapes(model, drawn, training)
-    content: dict[str, Any] = {"features": []}
+    content: dict[str, Any] = {"features": [], "blend": []}
     if tally:
-        evaluation = held_out(model, drawn, tally) if training else tally.evaluation()
+        classifier = tally.model
+        evaluation = held_out(classifier, drawn, tally) if training else tally.evaluation()
         drawers = [draw_confusion, *[draw_roc] * bool(evaluation.roc), draw_calibration]
         content = {
             "evaluation": evaluation,
             "curves": [_picture(each, evaluation) for each in drawers],
-            "boundaries": _boundaries(model, evaluation),
-            "features": importances(model, drawn),
+            "boundaries": _boundaries(classifier, evaluation),
+            "features": importances(classifier, drawn),
+            "blend": classifier.description,
         }
     template = files(__package__).joinpath("page.html").read_text(encoding="utf-8")
     environment = jinja.Environment(autoescape=True, undefined=jinja.StrictUndefined)
@@ -76,11 +66,10 @@ def render(model: Classifier, batches: Callable[[], Iterable[Batch]], title: str
         title=title,
         version=__version__,
         model=model,
-        detector=detector,
-        kind=_KINDS[model.settings.kind],
-        settings=_chosen(model.settings),
-        blend=in_words(model.chosen_blend) if model.settings.kind == "auto" else [],
-        names=plane.feature_names(model.names, model.moments.width),
+        detector=not model.labelled,
+        kind=model.title,
+        settings=_chosen(model),
+        names=model.schema.shown_names,
         training=training,
         flattered=flattered(model, training),
         total=drawn.total,
@@ -89,7 +78,7 @@ def render(model: Classifier, batches: Callable[[], Iterable[Batch]], title: str
         most_tried=MOST_TRIED,
         oddities=oddities,
         shapes=found,
-        shapes_picture=_picture(draw_shapes, found, not detector),
+        shapes_picture=_picture(draw_shapes, found, model.labelled),
     )
 
 
@@ -101,7 +90,7 @@ def _picture(draw: Callable[..., Any], *arguments: Any) -> Picture:
     return Picture(source, ax.get_title().replace("\n", ". "))
 
 
-def _views(model: Classifier, drawn: Drawn, features: list[Importance]) -> list[Picture]:
+def _views(model: Learner, drawn: Drawn, features: list[Importance]) -> list[Picture]:
     thinning, width = Thinning(len(model.labels) + 1, MOST_POINTS), model.moments.width
     thinning.add(drawn.values, drawn.codes, drawn.weights)
     fewer = (thinning.drawn() or drawn)._replace(total=drawn.total)
@@ -116,7 +105,7 @@ def _views(model: Classifier, drawn: Drawn, features: list[Importance]) -> list[
     return pictures
 
 
-def _boundaries(model: Classifier, evaluation: Evaluation) -> list[str]:
+def _boundaries(model: Model, evaluation: Evaluation) -> list[str]:
     """The equations between the most confused pairs of classes, or why there are none."""
     if model.moments.width > _WIDEST_EQUATION:
         return ["There are too many features to write the equations out."]
@@ -132,13 +121,14 @@ def _boundaries(model: Classifier, evaluation: Evaluation) -> list[str]:
     return list(dict.fromkeys(lines))
 
 
-def _chosen(settings: Settings) -> dict[str, str]:
+def _chosen(model: Learner) -> dict[str, str]:
     """The parameters that are not at their defaults."""
-    values = {field.name: str(getattr(settings, field.name)) for field in fields(settings)}
+    defaults = type(model)(type(model.family)()).parameters
+    values = {name: str(value) for name, value in model.parameters.items()}
     return {
         name: value if len(value) <= 200 else value[:200] + "…"
         for name, value in values.items()
-        if name != "kind" and value != str(getattr(Settings(), name))
+        if value != str(defaults[name])
     }
 
 

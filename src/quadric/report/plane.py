@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from quadric.data.rows import Names, as_rows, positions
+from quadric.data.rows import as_rows
 from quadric.errors import InputError
-from quadric.families.settings import Settings
-from quadric.model import Classifier
+from quadric.learner import Learner
+from quadric.model import Model
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,26 +33,12 @@ class Plane:
     title: str
 
 
-def feature_names(names: Names, width: int) -> tuple[str, ...]:
-    """The columns' names, or those that a boundary's equation gives them."""
-    return names or tuple(f"x{at}" for at in range(width))
-
-
-def feature_position(feature: str | int, names: Sequence[str]) -> int:
-    """The position of a feature that is given by name or by position."""
-    if isinstance(feature, str):
-        return positions([feature], names)[0]
-    if not (isinstance(feature, int | np.integer) and 0 <= feature < len(names)):
-        raise InputError(f"A feature is a name, or from 0 to {len(names) - 1}; not {feature!r}.")
-    return int(feature)
-
-
 def of_features(
-    model: Classifier, rows: np.ndarray, features: Sequence[str | int], at: np.ndarray | None
+    model: Learner, rows: np.ndarray, features: Sequence[str | int], at: np.ndarray | None
 ) -> Plane:
     """Two features (or a model's only one), with the others integrated out or fixed `at` (d,)."""
-    names = feature_names(model.names, width := model.moments.width)
-    chosen = [] if isinstance(features, str) else [feature_position(f, names) for f in features]
+    names, width = model.schema.shown_names, model.schema.width
+    chosen = [] if isinstance(features, str) else [model.schema.position(f) for f in features]
     if not len(chosen) == len(set(chosen)) == min(2, width):
         raise InputError(f"features must be two different columns, not {features!r}.")
     basis, points = np.zeros((2, width)), np.zeros((len(rows), 2))
@@ -68,14 +54,14 @@ def of_features(
     return Plane(np.zeros(width), basis.T, base, basis, points, axis_names, title)
 
 
-def of_discriminants(model: Classifier, rows: np.ndarray) -> Plane:
+def of_discriminants(model: Learner, rows: np.ndarray) -> Plane:
     """Fisher's first two coordinates; where there are fewer, principal components of the rest."""
-    pooled, width = model.pooled, model.moments.width
+    scaled, width = model.scaled, model.moments.width
     if np.isnan(rows).any():
         rows = model.impute(as_rows(rows)).mean
     scalings = _discriminants(model)
     names = [f"Discriminant {at + 1}" for at in range(scalings.shape[1])]
-    centred = rows - pooled.overall_mean
+    centred = rows - scaled.overall_mean
     if wanted := 2 - len(names):
         scalings = np.column_stack([scalings, _components(model, centred, scalings, wanted)])
         names += (
@@ -85,45 +71,38 @@ def of_discriminants(model: Classifier, rows: np.ndarray) -> Plane:
     # Of all slices, the one nearest to the rows. The correction matters if they are too few.
     basis = np.linalg.lstsq(points, centred)[0]
     basis += (np.eye(2) - basis @ scalings) @ np.linalg.pinv(scalings)
-    if model.settings.kind == "linear" and len(model.labels) <= 3:
+    if model.family.pooled and len(model.labels) <= 3:
         title = f"The discriminant plane of {width:,} features, which holds the whole boundary"
     else:
         title = f"A slice through {width:,} features; rows off it may be decided otherwise"
-    origin = pooled.overall_mean
+    origin = scaled.overall_mean
     return Plane(origin, scalings, origin, basis, points, (names[0], names[1]), title)
 
 
-def _discriminants(model: Classifier) -> np.ndarray:
+def _discriminants(model: Learner) -> np.ndarray:
     """(d, at most 2)."""
-    pooled, count = model.pooled, min(2, np.count_nonzero(model.priors) - 1, model.pooled.width)
-    if not count:
+    if not isinstance(model, Model) or not model.scaled.width:
         return np.empty((model.moments.width, 0))
-    if model.moments.form == "diagonal":
-        apart = (pooled.apart - model.priors @ pooled.apart) * np.sqrt(model.priors)[:, None]
-        return _unscaled(model, np.linalg.svd(apart, full_matrices=False)[2][:count])
-    # Unshrunk, with few rows for the features, each class would be drawn as a single point.
-    settings = Settings("linear", shrinkage="auto", priors=model.priors)
-    if model.settings.kind == "linear":
-        settings = replace(model.settings, n_components=None)
-    return Classifier(settings, model.moments).projection.scalings[:, :count]
+    count = min(2, np.count_nonzero(model.priors) - 1, model.scaled.width)
+    return model.projection.scalings[:, :count]
 
 
-def _components(model: Classifier, rows: np.ndarray, known: np.ndarray, count: int) -> np.ndarray:
+def _components(model: Learner, rows: np.ndarray, known: np.ndarray, count: int) -> np.ndarray:
     """(d, count), the widest directions in what the `known` coordinates leave unexplained."""
     from sklearn.utils.extmath import randomized_svd
 
-    pooled = model.pooled
+    scaled = model.scaled
     explained = np.linalg.lstsq(rows @ known, rows)[0]
-    rest = (rows - rows @ known @ explained)[:, pooled.live] / pooled.scale
-    directions = np.zeros((count, pooled.width))
-    if pooled.width:
+    rest = (rows - rows @ known @ explained)[:, scaled.live] / scaled.scale
+    directions = np.zeros((count, scaled.width))
+    if scaled.width:
         found = randomized_svd(rest, count, random_state=0)[2]
         directions[: len(found)] = found
     scalings = _unscaled(model, directions)
     return scalings - known @ (explained @ scalings)
 
 
-def _unscaled(model: Classifier, directions: np.ndarray) -> np.ndarray:
+def _unscaled(model: Learner, directions: np.ndarray) -> np.ndarray:
     scalings = np.zeros((model.moments.width, len(directions)))
-    scalings[model.pooled.live] = (directions / model.pooled.scale).T
+    scalings[model.scaled.live] = (directions / model.scaled.scale).T
     return scalings

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 from quadric.data.batch import Batch
 from quadric.data.rows import Data
 from quadric.errors import InputError
-from quadric.model import Classifier
+from quadric.learner import Learner
+from quadric.model import Model
 from quadric.report import canvas, plane
 from quadric.report.blocks import blocks
 from quadric.report.curves import draw_calibration, draw_confusion, draw_roc
@@ -40,11 +41,11 @@ def boundary(
         at: With `features`, a row (d,) at which to fix the other features instead.
     """
     core = _core(model)
-    if y is None and core.settings.kind != "detector":
+    if y is None and core.labelled:
         raise InputError("A classifier's plot needs the labels, y.")
     if features is None and at is not None:
         raise InputError("at fixes the features that are not drawn, so it needs features.")
-    batch = Batch.of(core.rows(X), None if core.settings.kind == "detector" else y)
+    batch = Batch.of(core.schema.rows(X), y if core.labelled else None)
     thinning, width = Thinning(len(core.labels) + 1, MOST_POINTS), core.moments.width
     for rows, codes, weights, _ in blocks(core, batch):
         thinning.add(rows, codes, weights)
@@ -53,7 +54,7 @@ def boundary(
     if features is None and width > 2:
         view = plane.of_discriminants(core, drawn.values)
     else:
-        fixed = None if at is None else core.rows(at).on_host(0, 1)[0]
+        fixed = None if at is None else core.schema.rows(at).on_host(0, 1)[0]
         chosen = range(width) if features is None else features
         view = plane.of_features(core, drawn.values, chosen, fixed)
     return draw_regions(canvas.axes(ax), core, view, drawn)
@@ -100,7 +101,7 @@ def confusion(
     return draw_confusion(canvas.axes(ax), evaluation)
 
 
-def _core(model: GaussianEstimator) -> Classifier:
+def _core(model: GaussianEstimator) -> Learner:
     if not hasattr(type(model), "model_"):
         raise InputError(f"model must be one of quadric's estimators, not {type(model).__name__}.")
     return model.model_
@@ -108,4 +109,6 @@ def _core(model: GaussianEstimator) -> Classifier:
 
 def _evaluation(model: GaussianEstimator, X: Data, y: Data, weights: Data) -> Evaluation:
     core = _core(model)
-    return evaluate(core, [Batch.of(core.rows(X), y, weights)])
+    if not isinstance(core, Model):
+        raise InputError("A detector has no classes, so it cannot be evaluated against labels.")
+    return evaluate(core, [Batch.of(core.schema.rows(X), y, weights)])

@@ -8,8 +8,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from quadric.data.rows import as_rows
+from quadric.detector import Detector
 from quadric.errors import InputError
-from quadric.model import Classifier
+from quadric.learner import Learner
+from quadric.model import Model
 from quadric.report import canvas
 from quadric.report.plane import Plane
 from quadric.report.thinning import Drawn
@@ -26,7 +28,7 @@ _GRID_WORK = 4e9
 _TINY = 1e-300
 
 
-def draw_regions(ax: Axes, model: Classifier, plane: Plane, drawn: Drawn) -> Axes:
+def draw_regions(ax: Axes, model: Learner, plane: Plane, drawn: Drawn) -> Axes:
     """Draw rows, for which `plane` was made, over the regions of the model's decisions."""
     classes, one_feature = len(model.labels), model.moments.width == 1
     points, outlines = plane.points.copy(), _ellipses(model, plane)
@@ -40,8 +42,8 @@ def draw_regions(ax: Axes, model: Classifier, plane: Plane, drawn: Drawn) -> Axe
     largest = np.argsort(-model.moments.count, kind="stable")[:_MOST_NAMED]
     named = np.sort(largest[model.moments.count[largest] > 0])
     reach = outlines[named].reshape(-1, 2)
-    if model.settings.kind == "detector":  # its boundary is a wider ellipse, which should be seen
-        wider = np.sqrt(model.laws[0].distance_at(model.settings.alpha)[0]) / _RADIUS
+    if isinstance(model, Detector):  # its boundary is a wider ellipse, which should be seen
+        wider = np.sqrt(model.law.distance_at(model.alpha)[0]) / _RADIUS
         reach = reach + (reach - reach.mean(axis=0)) * np.clip(wider - 1, 0, 2)
     limits = _limits(points[placed], reach)
     entries = _scatter(ax, model, points[placed], drawn.codes[placed], named)
@@ -61,19 +63,18 @@ def draw_regions(ax: Axes, model: Classifier, plane: Plane, drawn: Drawn) -> Axe
     return ax
 
 
-def _ellipses(model: Classifier, plane: Plane) -> np.ndarray:
+def _ellipses(model: Learner, plane: Plane) -> np.ndarray:
     """(K, points, 2), from each class's mean and the scatter that the model keeps."""
     moments, scalings = model.moments, plane.scalings
-    if moments.form == "diagonal":
-        scatters = np.einsum("kd,di,dj->kij", moments.scatter, scalings, scalings)
-    else:
-        scatters = scalings.T @ moments.scatter @ scalings
-    count = moments.count.sum(keepdims=True) if moments.form == "shared" else moments.count
+    scatters, count = (
+        moments.scatter.along(scalings),
+        moments.scatter.gathered(moments.count, np.sum),
+    )
     variances, turns = np.linalg.eigh(scatters / np.maximum(count, _TINY)[:, None, None])
     angles = np.linspace(0, 2 * np.pi, 121)
     circle = _RADIUS * np.column_stack([np.cos(angles), np.sin(angles)])
     outlines = (circle * np.sqrt(np.maximum(variances, 0))[:, None]) @ turns.mT
-    return ((model.pooled.centres - plane.origin) @ scalings)[:, None] + outlines
+    return ((model.scaled.centres - plane.origin) @ scalings)[:, None] + outlines
 
 
 def _limits(points: np.ndarray, outlines: np.ndarray) -> np.ndarray:
@@ -88,7 +89,7 @@ def _limits(points: np.ndarray, outlines: np.ndarray) -> np.ndarray:
 
 
 def _scatter(
-    ax: Axes, model: Classifier, points: np.ndarray, codes: np.ndarray, named: np.ndarray
+    ax: Axes, model: Learner, points: np.ndarray, codes: np.ndarray, named: np.ndarray
 ) -> list[tuple[Any, str]]:
     size, entries = float(np.clip(9000 / len(points), 4, 20)), []
     style: dict[str, Any] = {"s": size, "alpha": 0.7, "linewidths": 0, "zorder": 2}
@@ -100,25 +101,26 @@ def _scatter(
         looks: dict[str, Any] = {"color": canvas.colour(k), "marker": canvas.marker(k)}
         ax.scatter(points[codes == k, 0], points[codes == k, 1], **looks, **style)
         entries.append((key([], [], linestyle="", **looks), canvas.short(model.labels[k])))
-    return [] if model.settings.kind == "detector" else entries[::-1]
+    return entries[::-1] if model.labelled else []
 
 
-def _shade(ax: Axes, model: Classifier, plane: Plane, limits: np.ndarray) -> list[tuple[Any, str]]:
+def _shade(ax: Axes, model: Learner, plane: Plane, limits: np.ndarray) -> list[tuple[Any, str]]:
     """Fill and outline each region, where a margin that is smooth at its edge is above zero."""
     width, classes = model.moments.width, len(model.labels)
-    work = width * classes + model.moments.scatter.size
+    work = width * classes + model.moments.scatter.values.size
     if np.isnan(plane.base).any():  # rows with gaps are scored class by class
-        work = classes * (200 * width + model.moments.scatter[0].size)
+        work = classes * (200 * width + model.moments.scatter.values[0].size)
     steps = int(np.clip(np.sqrt(_GRID_WORK / (work + 1000 * classes)), 40, 240))
     x, y = np.linspace(limits[:, 0], limits[:, 1], steps).T
     grid = np.stack(np.meshgrid(x, y), axis=-1).reshape(-1, 2)
     parts = np.array_split(grid, 1 + len(grid) * width // (1 << 20))
     rows = (as_rows(plane.base + part @ plane.basis) for part in parts)
-    if model.settings.kind == "detector":
-        chances = np.concatenate([model.typicality(part)[:, 0] for part in rows])
-        margin = np.log(np.maximum(chances, _TINY) / model.settings.alpha)
-        regions = [(margin, canvas.colour(0), f"typical at alpha = {model.settings.alpha:g}")]
+    if isinstance(model, Detector):
+        chances = np.concatenate([model.typicality(part) for part in rows])
+        margin = np.log(np.maximum(chances, _TINY) / model.alpha)
+        regions = [(margin, canvas.colour(0), f"typical at alpha = {model.alpha:g}")]
     else:
+        assert isinstance(model, Model)
         logs = np.vstack([model.rule.log_probabilities(part) for part in rows])
         regions = list(_margins(model, np.maximum(logs, -1e200)))
     entries, patch = [], canvas.require("matplotlib.patches").Patch
@@ -134,7 +136,7 @@ def _shade(ax: Axes, model: Classifier, plane: Plane, limits: np.ndarray) -> lis
     return entries
 
 
-def _margins(model: Classifier, logs: np.ndarray) -> Iterator[tuple[np.ndarray, str, str]]:
+def _margins(model: Model, logs: np.ndarray) -> Iterator[tuple[np.ndarray, str, str]]:
     """For each decision that is ever made, by how much it beats its best rival."""
     rule, merit = model.rule, logs
     if rule.costs is not None:

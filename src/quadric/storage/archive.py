@@ -13,10 +13,9 @@ import numpy as np
 
 from quadric.atomic import AnyPath, replacing
 from quadric.errors import InputError
+from quadric.saved import VERSION
 
 Built = TypeVar("Built")
-
-VERSION = 1
 
 _MOST_HEADER_BYTES = 1 << 28
 
@@ -87,7 +86,7 @@ def _header(archive: zipfile.ZipFile) -> dict[str, Any]:
         raise _Foreign(
             f"has format version {header['version']}, from a newer quadric. Upgrade to open it"
         )
-    if header["version"] != VERSION:
+    if header["version"] not in range(1, VERSION + 1):
         raise ValueError(f"there is no format version {header['version']}")
     return header
 

@@ -12,15 +12,14 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-import quadric.moments  # noqa: F401  (the batch and the moments import each other)
 from quadric.atomic import AnyPath
 from quadric.data.batch import Batch
+from quadric.data.labels import LabelSlips
 from quadric.data.rows import Rows
 from quadric.errors import InputError
 from quadric.tables import columns
 from quadric.tables.arrays import texts
 from quadric.tables.cells import why_not_a_number
-from quadric.tables.labels import LabelSlips
 from quadric.tables.opening import open_source
 from quadric.tables.sources import Options, Part, Source, part_rows
 from quadric.text import quoted, tidy

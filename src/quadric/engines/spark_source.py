@@ -1,4 +1,4 @@
-"""A Spark frame as a `Fold`: a result per partition, added up in order on the executors."""
+"""A Spark frame as a `Source`: a result per partition, added up in order on the executors."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ _SCHEMA = "last long, result binary"
 _ARROW_SCHEMA = pa.schema({"last": pa.int64(), "result": pa.binary()})
 
 
-class SparkFold:
+class SparkSource:
     """The rows of a frame, in its order. A result travels with the number of its last partition."""
 
     def __init__(
@@ -34,7 +34,7 @@ class SparkFold:
         self.read = partial(_batch, features, target, weight)
         self.small = False
 
-    def __call__(self, function: Callable[[Batch], Any], /) -> Any:
+    def fold(self, function: Callable[[Batch], Any], /) -> Any:
         """`function` of each batch, added up."""
         task = partial(_summarise, self.features, self.read, function)
         results = mapped(self.frame, task, _SCHEMA)
@@ -47,16 +47,23 @@ class SparkFold:
         rows = sorted(results.collect())
         if not rows:
             nothing = pa.RecordBatch.from_pylist([], to_arrow_schema(self.frame.schema))
-            return function(self.read(nothing))
+            return function(self.read(nothing, 0))
         last, result = rows[-1]
         self.small = (last + 1) * len(result) <= _DRIVER_BYTES
         return total(_unpacked(result) for _, result in rows)
 
 
 def _batch(
-    features: Features, target: str | None, weight: str | None, cells: pa.RecordBatch
+    features: Features,
+    target: str | None,
+    weight: str | None,
+    cells: pa.RecordBatch,
+    first_row: int,
 ) -> Batch:
-    rows, weights = features.rows(cells), None if weight is None else numbers(cells[weight])
+    rows, weights = (
+        features.rows(cells, first_row),
+        None if weight is None else numbers(cells[weight]),
+    )
     if target is None:
         return Batch.of(rows, None, weights)
     labels = cells[target].dictionary_encode()
@@ -73,15 +80,15 @@ def partition_number() -> int:
 
 def _summarise(
     features: Features,
-    read: Callable[[pa.RecordBatch], Batch],
+    read: Callable[[pa.RecordBatch, int], Batch],
     function: Callable[[Batch], Any],
     batches: Iterable[pa.RecordBatch],
 ) -> Iterator[pa.RecordBatch]:
     partition, pieces = partition_number(), features.pieces(batches)
 
     def result(first_row: int, piece: pa.RecordBatch) -> Any:
-        with within(partition, first_row):
-            return function(read(piece))
+        with within(partition):
+            return function(read(piece, first_row))
 
     if (first := next(pieces, None)) is not None:
         yield _message(partition, _packed(result(*piece) for piece in chain([first], pieces)))

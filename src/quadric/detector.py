@@ -1,0 +1,94 @@
+"""The detector: one Gaussian, which flags the rows that lie too far from it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from quadric.data.batch import Batch
+from quadric.data.rows import Rows, as_rows
+from quadric.decide.calibration import training_chances
+from quadric.decide.typicality import Law, contributions, p_values
+from quadric.errors import InputError
+from quadric.families.base import Family
+from quadric.families.regularised import Quadratic
+from quadric.imputation import Imputation, impute
+from quadric.learner import Coded, Learner
+from quadric.moments import ClassMoments
+from quadric.saved import Record, require
+
+_ONE_GAUSSIAN = Quadratic()
+_VERDICTS = np.array(["typical", "atypical"])
+
+
+@dataclass(frozen=True, eq=False)
+class Detector(Learner):
+    """Flags a share `alpha` of ordinary rows. Its `family` only fills gaps."""
+
+    family: Family = _ONE_GAUSSIAN
+    alpha: float = 0.01
+
+    labelled = False
+
+    @property
+    def name(self) -> str:
+        return "detector"
+
+    @property
+    def title(self) -> str:
+        return "A detector: one Gaussian, which flags the rows that lie too far from it"
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        return {"alpha": self.alpha, "forgetting": self.forgetting}
+
+    def with_parameters(self, **changes: Any) -> Detector:
+        return replace(self, **changes)
+
+    def check(self) -> None:
+        super().check()
+        if not (isinstance(self.alpha, float | np.floating) and 0 < self.alpha < 1):
+            raise InputError(f"alpha must lie strictly between 0 and 1, not {self.alpha!r}.")
+
+    def ready(self) -> Detector:
+        _ = self.law
+        return self
+
+    @property
+    def notes(self) -> list[str]:
+        return list(self.remarks)
+
+    @property
+    def law(self) -> Law:
+        """The law of the squared distances."""
+        return self.laws[0]
+
+    def typicality(self, rows: Rows, training: bool = False) -> np.ndarray:
+        """The chance that a new row, or a `training` one, lies farther out, (n,)."""
+        if training and self.law.calibration:
+            return training_chances(self.scaled, Batch.of(rows).aged(self.fading))
+        return p_values(self.laws, rows, 1, training)[:, 0]
+
+    def impute(self, rows: Rows) -> Imputation:
+        return impute(rows, self.estimate.densities, lambda block: np.ones((1, len(block))))
+
+    def answers(self, rows: Rows, typicality: bool = True) -> dict[str, np.ndarray | Coded]:
+        chances, blame = self.typicality(rows), np.full(rows.length, -1)
+        if (odd := np.flatnonzero(chances < self.alpha)).size:
+            blame[odd] = contributions(self.law, as_rows(rows.take(odd))).argmax(axis=1)
+        return {
+            "prediction": Coded((chances < self.alpha).astype(np.int8), _VERDICTS),
+            "typicality": chances,
+            "blame": Coded(blame, np.array(self.schema.shown_names)),
+        }
+
+    def saved(self) -> Record:
+        return {"type": "Detector", "alpha": self.alpha} | super().saved()
+
+    @classmethod
+    def restored(cls, record: Record) -> Detector:
+        moments = ClassMoments.restored(record["moments"])
+        require(len(moments.labels) == 1, "labels")
+        return cls(alpha=record["alpha"])._holding(record, moments)

@@ -1,0 +1,108 @@
+"""The members' held-out scores, and the cross-entropy of a blend of them."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+
+class HeldOut(NamedTuple):
+    """Rows to learn from: the members' scores (E, C, n) for C of the classes, at `classes` (C,).
+
+    `truth` (n,) indexes those C. `weights` (n,) sum to the number of rows that they are worth.
+    """
+
+    scores: np.ndarray
+    classes: np.ndarray
+    log_priors: np.ndarray
+    truth: np.ndarray
+    weights: np.ndarray
+
+    def only(self, kept: np.ndarray) -> HeldOut:
+        """Some of the rows."""
+        return self._replace(
+            scores=self.scores[:, :, kept], truth=self.truth[kept], weights=self.weights[kept]
+        )
+
+    def fits(self) -> np.ndarray:
+        """Each member's mean log density for a row's own class, (E,)."""
+        own = self.scores[:, self.truth, np.arange(len(self.truth))]
+        return own @ self.weights / self.weights.sum()
+
+    def margins(self) -> np.ndarray:
+        """Each member's mean absolute lead of the own class over the best other, (E,)."""
+        own = slice(None), self.truth, np.arange(len(self.truth))
+        others = self.scores.copy()
+        others[own] = -np.inf
+        lead = self.scores[own] - others.max(axis=1)
+        return np.maximum(np.abs(lead) @ self.weights / self.weights.sum(), 1e-6)
+
+
+class CrossEntropy:
+    """With a share `smoothing` of each row's target spread over the other classes.
+
+    `derivatives` are those at the point of the last `value`.
+    """
+
+    def __init__(
+        self, held_out: HeldOut, margins: np.ndarray, share: float, size: int, smoothing: float
+    ) -> None:
+        members, classes, length = held_out.scores.shape
+        self.columns = np.arange(length)
+        own = held_out.scores[:, held_out.truth, self.columns][:, None]
+        self.scores = (held_out.scores - own) / margins[:, None, None]
+        # A row's scores matter up to a constant. They are kept as leads over these classes.
+        self.leaders = (np.arange(classes)[:, None] == held_out.truth) * 1.0
+        self.log_priors, self.weights, self.size = (
+            held_out.log_priors,
+            held_out.weights * share,
+            size,
+        )
+        self.biased = held_out.classes + members if size > members else None
+        self.targets = np.full((classes, length), smoothing / (classes - 1))
+        self.targets[held_out.truth, self.columns] = 1 - smoothing
+
+    def value(self, point: np.ndarray, tail: float) -> float:
+        members, classes, length = self.scores.shape
+        offsets = self.log_priors + (0 if self.biased is None else point[self.biased])
+        scores = (point[:members] @ self.scores.reshape(members, -1)).reshape(classes, length)
+        scores += offsets[:, None]
+        gap = scores.max(axis=0) - scores
+        self.tail, self.best = tail, gap == 0
+        self.pull = tail / (tail + gap)
+        logs = tail * np.log(self.pull)
+        self.probabilities = np.exp(logs)
+        totals = self.probabilities.sum(axis=0)
+        self.probabilities /= totals
+        return float(self.weights @ (np.log(totals) - (self.targets * logs).sum(axis=0)))
+
+    def derivatives(self, exact: bool) -> tuple[np.ndarray, np.ndarray]:
+        """The gradient, and the Hessian or else its positive semi-definite Gauss–Newton part."""
+        members, weights = len(self.scores), self.weights
+        best = self.best / self.best.sum(axis=0)
+        leads, moved = self.scores, np.flatnonzero((best != self.leaders).any(axis=0))
+        leads[:, :, moved] -= np.einsum("ekn,kn->en", leads[:, :, moved], best[:, moved])[:, None]
+        self.leaders = best
+        flat = leads.reshape(members, -1)
+        expected = self.probabilities * self.pull
+        errors = (expected - self.targets * self.pull) * weights
+        bends = (expected * weights + exact * errors / self.tail) * self.pull
+        means = np.einsum("ekn,kn->en", leads, expected)
+        bent = leads * bends
+        gradient, hessian = np.zeros(self.size), np.zeros((self.size, self.size))
+        gradient[:members] = flat @ errors.ravel()
+        hessian[:members, :members] = bent.reshape(members, -1) @ flat.T - means * weights @ means.T
+        if self.biased is not None:
+            # A bias moves a class's lead by 1, less 1 if it is the best class's.
+            shifts = expected - best * expected.sum(axis=0)
+            gradient[self.biased] = errors.sum(axis=1) - best @ errors.sum(axis=0)
+            across = bent @ np.ones(len(weights)) - np.ones(len(best)) @ bent @ best.T
+            across -= means * weights @ shifts.T
+            hessian[:members, self.biased], hessian[self.biased, :members] = across, across.T
+            paired = bends @ best.T
+            among = (
+                np.diag(bends.sum(axis=1)) + best * bends.sum(axis=0) @ best.T - paired - paired.T
+            )
+            hessian[self.biased[:, None], self.biased] = among - shifts * weights @ shifts.T
+        return gradient, hessian

@@ -1,0 +1,44 @@
+"""The families that ignore correlations."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from quadric.covariance import DiagonalScatter
+from quadric.estimation import diagonal
+from quadric.estimation.left_out import LeftOut, of_naive, of_nearest
+from quadric.estimation.regularised import Estimate
+from quadric.estimation.scaled import ScaledMoments
+from quadric.families.base import Family
+from quadric.families.training import Training
+from quadric.moments.statistics import Needs
+
+
+class Naive(Family):
+    """A variance for each class and feature."""
+
+    name = "naive"
+    title = "Naive Bayes: a Gaussian for each class, with independent features"
+    needs = Needs(DiagonalScatter)
+
+    def estimate(self, scaled: ScaledMoments) -> Estimate:
+        return diagonal.naive(scaled)
+
+    def left_out(self, model: Training) -> Callable[[LeftOut], tuple[np.ndarray, np.ndarray]]:
+        return partial(of_naive, model.estimate, model.scaled)
+
+
+class Nearest(Family):
+    """One variance for all classes and features. The nearest mean wins only under equal priors."""
+
+    name = "nearest"
+    title = "The nearest class mean"
+    needs = Needs(DiagonalScatter)
+    default_priors = "equal"
+
+    def estimate(self, scaled: ScaledMoments) -> Estimate:
+        return diagonal.nearest(scaled)
+
+    def left_out(self, model: Training) -> Callable[[LeftOut], tuple[np.ndarray, np.ndarray]]:
+        return partial(of_nearest, model.estimate, model.scaled)

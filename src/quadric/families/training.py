@@ -1,0 +1,33 @@
+"""What a family may ask of the model that it belongs to."""
+
+from typing import Protocol
+
+import numpy as np
+
+from quadric.data.batch import Batch
+from quadric.decide.rule import Rule
+from quadric.estimation.regularised import Estimate
+from quadric.estimation.scaled import ScaledMoments
+
+
+class Training(Protocol):
+    """A fitted model, which works out each of these once."""
+
+    @property
+    def scaled(self) -> ScaledMoments:
+        """The class moments."""
+
+    @property
+    def priors(self) -> np.ndarray:
+        """The classes' prior probabilities, (K,)."""
+
+    @property
+    def estimate(self) -> Estimate:
+        """The family's own `estimate`."""
+
+    @property
+    def sample(self) -> Batch | None:
+        """The sampled rows, coded by the model's classes."""
+
+    def refitted(self, batch: Batch) -> Rule:
+        """The rule of the same family and priors, fitted afresh to other rows."""

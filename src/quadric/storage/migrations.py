@@ -1,0 +1,36 @@
+"""Records of each older format version, as those of the next."""
+
+from quadric.saved import Record
+
+
+def from_version_1(old: Record) -> Record:
+    """Version 1 had one type for classifiers and detectors, with the parameters of all."""
+    if not isinstance(old.get("type"), str):
+        groups = [[key, from_version_1(each)] for key, each in old.items()]
+        return {"type": "Groups", "groups": groups}
+    if old["type"] == "Moments":
+        return old | {"moments": old["moments"] and _moments(old["moments"])}
+    if old["type"] != "Classifier":
+        return old
+    settings, moments, calibration = old["settings"], _moments(old["moments"]), old["calibration"]
+    schema = {"width": moments["mean"].shape[1], "names": old["names"], "target": old["target"]}
+    shared = {
+        "schema": schema,
+        "moments": moments,
+        "forgetting": settings["forgetting"],
+        "calibration": calibration and calibration | {"minus_log_p": calibration["surprises"]},
+        "remarks": old["remarks"],
+    }
+    if settings["kind"] == "detector":
+        return {"type": "Detector", "alpha": settings["alpha"]} | shared
+    # A family reads its own fields, and passes over the others'.
+    family = settings | {"name": settings["kind"], "blend": old["blend"], "loss": old["lessons"]}
+    decisions = {field: settings[field] for field in ("priors", "costs", "reject")}
+    return {"type": "Classifier", "family": family} | decisions | shared
+
+
+def _moments(old: Record) -> Record:
+    return old | {"structure": old["form"], "hash_sums": old["marks"], "error_bound": old["noise"]}
+
+
+MIGRATIONS = {1: from_version_1}
