@@ -14,9 +14,8 @@ from quadric.decide.typicality import Law, contributions, p_values
 from quadric.errors import InputError
 from quadric.families.base import Family
 from quadric.families.regularised import Quadratic
-from quadric.imputation import Imputation, impute
 from quadric.learner import Coded, Learner
-from quadric.moments import ClassMoments
+from quadric.moments.statistics import Statistics
 from quadric.saved import Record, require
 
 _ONE_GAUSSIAN = Quadratic()
@@ -42,7 +41,7 @@ class Detector(Learner):
 
     @property
     def parameters(self) -> dict[str, Any]:
-        return {"alpha": self.alpha, "forgetting": self.forgetting}
+        return {"alpha": self.alpha} | self._shared
 
     def with_parameters(self, **changes: Any) -> Detector:
         return replace(self, **changes)
@@ -67,21 +66,26 @@ class Detector(Learner):
 
     def typicality(self, rows: Rows, training: bool = False) -> np.ndarray:
         """The chance that a new row, or a `training` one, lies farther out, (n,)."""
+        rows = self.encoding.rows(rows)
         if training and self.law.calibration:
             return training_chances(self.scaled, Batch.of(rows).aged(self.fading))
         return p_values(self.laws, rows, 1, training)[:, 0]
 
-    def impute(self, rows: Rows) -> Imputation:
-        return impute(rows, self.estimate.densities, lambda block: np.ones((1, len(block))))
+    def contributions(self, rows: Rows) -> np.ndarray:
+        """Rows × features: the parts of the squared distance."""
+        return contributions(self.law, self.encoding.rows(rows))
+
+    def membership(self, features: np.ndarray) -> np.ndarray:
+        return np.ones((1, len(features)))
 
     def answers(self, rows: Rows, typicality: bool = True) -> dict[str, np.ndarray | Coded]:
         chances, blame = self.typicality(rows), np.full(rows.length, -1)
         if (odd := np.flatnonzero(chances < self.alpha)).size:
-            blame[odd] = contributions(self.law, as_rows(rows.take(odd))).argmax(axis=1)
+            blame[odd] = self.contributions(as_rows(rows.take(odd))).argmax(axis=1)
         return {
             "prediction": Coded((chances < self.alpha).astype(np.int8), _VERDICTS),
             "typicality": chances,
-            "blame": Coded(blame, np.array(self.schema.shown_names)),
+            "blame": Coded(blame, np.array(self.encoding.shown_names)),
         }
 
     def saved(self) -> Record:
@@ -89,6 +93,6 @@ class Detector(Learner):
 
     @classmethod
     def restored(cls, record: Record) -> Detector:
-        moments = ClassMoments.restored(record["moments"])
-        require(len(moments.labels) == 1, "labels")
-        return cls(alpha=record["alpha"])._holding(record, moments)
+        statistics = Statistics.restored(record)
+        require(len(statistics.moments.labels) == 1, "labels")
+        return cls(alpha=record["alpha"])._holding(record, statistics)

@@ -14,8 +14,9 @@ from quadric.covariance import FullCovariance
 from quadric.covariance.linalg import RANK_TOLERANCE
 from quadric.data.batch import Batch
 from quadric.data.device import Array
+from quadric.data.frames import positions
 from quadric.data.parameters import as_draws, as_names, as_positive, as_symmetric, as_vector
-from quadric.data.rows import Data, Names, Rows, as_rows, positions
+from quadric.data.rows import Data, Names, Rows, as_rows
 from quadric.densities import Densities, log_decay
 from quadric.errors import InputError, QuadricWarning
 from quadric.fitting import em

@@ -10,8 +10,9 @@ from typing import Any, ClassVar, NamedTuple, Self, TypeVar
 import numpy as np
 
 from quadric.data.batch import Batch, check_forgetting, merged_forgetting
+from quadric.data.encoding import Encoding
 from quadric.data.labels import locate
-from quadric.data.rows import Rows
+from quadric.data.rows import Rows, as_rows
 from quadric.data.schema import Schema
 from quadric.data.source import Source
 from quadric.decide import typicality
@@ -22,7 +23,7 @@ from quadric.estimation.regularised import Estimate
 from quadric.estimation.scaled import ScaledMoments
 from quadric.families.base import Family
 from quadric.fitting import em
-from quadric.imputation import Imputation
+from quadric.imputation import Imputation, impute
 from quadric.lazy import cached
 from quadric.moments import ClassMoments
 from quadric.moments.statistics import NO_STATISTICS, Needs, Statistics
@@ -43,12 +44,14 @@ class Learner(Saved):
     """A family and statistics, and what follows from them on first need. Never changed in place.
 
     Attributes:
+        categorical: The columns that the user named as categories, which matters to a first table.
         calibration: What rows that are gone said about typicality, where no exact law holds.
         remarks: Notes from the last pass over rows.
     """
 
     family: Family
     forgetting: float | None = None
+    categorical: Any = None
     statistics: Statistics = NO_STATISTICS
     calibration: Calibration | None = None
     remarks: tuple[str, ...] = ()
@@ -84,8 +87,8 @@ class Learner(Saved):
         """Itself, with what predicts worked out, so that wrong parameters fail now."""
 
     @abstractmethod
-    def impute(self, rows: Rows) -> Imputation:
-        """Each gap's mean and standard deviation, given its row's observed cells."""
+    def membership(self, features: np.ndarray) -> np.ndarray:
+        """Classes × rows: the probability that each row of features is of each class."""
 
     @abstractmethod
     def answers(self, rows: Rows, typicality: bool = False) -> dict[str, np.ndarray | Coded]:
@@ -104,28 +107,31 @@ class Learner(Saved):
         """With labels of the other's type: the library's class 1 is the command's "1"."""
         return self
 
-    def fit(self, source: Source, target: object = None, **wishes: Any) -> Self:
+    def fit(
+        self, source: Source, target: object = None, group: object = None, **wishes: Any
+    ) -> Self:
         """A fit to a source's rows alone, by EM if they have gaps. `wishes` are among `Needs`."""
-        return self.start(source, target, **wishes)
+        return self.start(source, target, group, **wishes)
 
-    def start(self, source: Source, target: object = None, **wishes: Any) -> Self:
+    def start(
+        self, source: Source, target: object = None, group: object = None, **wishes: Any
+    ) -> Self:
         """`fit` for the first rows of a stream, which may be too few to be of use yet."""
         self.check()
         first = source.fold(partial(Statistics.of, needs=replace(self._needs, **wishes)))
-        first, densities = first.of_target(target), partial(self._gaussians, first.schema)
+        first, densities = first.with_roles(target, group), partial(self._gaussians, first.schema)
         statistics, remarks = em.complete(first, source, densities, self.family.em_tolerance)
         family = type(self.family)(**self.family.parameters)
         return replace(
             self, family=family, statistics=statistics, calibration=None, remarks=tuple(remarks)
         )
 
-    def learn(self, source: Source, target: str | None = None) -> Self:
+    def learn(self, source: Source, target: str | None = None, group: str | None = None) -> Self:
         """With a source's rows added. Incomplete ones take one step of EM."""
         later = source.fold(partial(Statistics.of, needs=self._needs))
-        later, densities = later.of_target(target), partial(self._gaussians, self.schema)
-        statistics, remarks = em.complete(
-            self.statistics + later, source, densities, None, self.labels
-        )
+        both = self.statistics + later.with_roles(target, group)
+        densities = partial(self._gaussians, both.schema)
+        statistics, remarks = em.complete(both, source, densities, None, self.labels)
         family = self.family.after(later.fading)
         return replace(self, family=family, statistics=statistics, remarks=tuple(remarks))
 
@@ -154,8 +160,9 @@ class Learner(Saved):
         """With these classes too, at probability 0 until they have rows."""
         if (locate(labels, self.labels) >= 0).all():
             return self
-        empty = ClassMoments.empty(labels, self.moments.width, self.moments.structure)
-        statistics = replace(self.statistics, moments=self.moments + empty)
+        moments = self.statistics.moments
+        moments += ClassMoments.empty(labels, moments.width, moments.structure)
+        statistics = replace(self.statistics, moments=moments)
         return replace(self, family=self.family.after(1), statistics=statistics)
 
     @property
@@ -163,10 +170,17 @@ class Learner(Saved):
         """The columns."""
         return self.statistics.schema
 
-    @property
+    @cached
+    def encoding(self) -> Encoding:
+        """Turns rows of those columns into features."""
+        return Encoding(self.schema, self.family.contrasts)
+
+    @cached
     def moments(self) -> ClassMoments:
-        """Each class's count, mean and scatter."""
-        return self.statistics.moments
+        """Each class's count, and its features' mean and scatter."""
+        if not self.schema.categories:
+            return self.statistics.moments
+        return self.statistics.moments.of_columns(Encoding(self.schema).positions_of(self.encoding))
 
     @property
     def labels(self) -> np.ndarray:
@@ -180,7 +194,7 @@ class Learner(Saved):
 
     @cached
     def sample(self) -> Batch | None:
-        """The sampled rows, coded by the classes."""
+        """The sampled rows, in the schema's columns and coded by the classes."""
         sample = self.statistics.sample
         return sample.batch.among(self.labels) if sample else None
 
@@ -188,7 +202,7 @@ class Learner(Saved):
     def scaled(self) -> ScaledMoments:
         """The moments in the coordinates where units drop out."""
         self.check()
-        return ScaledMoments(self.moments, self.schema.names)
+        return ScaledMoments(self.moments, self.encoding.names)
 
     @cached
     def estimate(self) -> Estimate:
@@ -200,30 +214,37 @@ class Learner(Saved):
         """The laws of the classes' squared distances."""
         return typicality.laws(self._effective, not self.family.pooled, self._calibrated)
 
+    def impute(self, rows: Rows) -> Imputation:
+        """Each missing feature's mean and standard deviation, given its row's observed ones."""
+        return impute(self.encoding.rows(rows), self.estimate.densities, self.membership)
+
+    def filled(self, features: np.ndarray) -> np.ndarray:
+        """Rows of features with each gap's conditional mean in its place."""
+        return impute(as_rows(features), self.estimate.densities, self.membership).mean
+
     def saved(self) -> Record:
-        return {
-            "schema": self.schema.saved(),
-            "moments": self.moments.saved(),
+        return self.statistics.saved() | {
+            "categorical": self.categorical,
             "forgetting": self.forgetting,
             "calibration": self._calibrated and self._calibrated.saved(),
             "remarks": self.remarks,
         }
 
-    def _holding(self, record: Record, moments: ClassMoments) -> Self:
+    def _holding(self, record: Record, statistics: Statistics) -> Self:
         """With the rest of what `saved` wrote."""
-        schema, needs = Schema.restored(record["schema"]), self.family.needs
+        moments, needs = statistics.moments, self.family.needs
         structures = (
             needs.structure(len(moments.labels), moments.width),
             needs.structure(1 << 40, 1),
         )
-        require(moments.structure in structures and moments.count.any(), "moments")
-        require(schema.width == moments.width, "width")
+        require(moments.structure in structures, "moments")
         require(all(isinstance(remark, str) for remark in record["remarks"]), "remarks")
         calibration = record["calibration"]
         restored = replace(
             self,
             forgetting=record["forgetting"],
-            statistics=Statistics(needs, schema, moments),
+            categorical=record["categorical"],
+            statistics=replace(statistics, needs=needs),
             calibration=None if calibration is None else Calibration.restored(calibration),
             remarks=tuple(record["remarks"]),
         )
@@ -234,12 +255,23 @@ class Learner(Saved):
         return self
 
     @property
+    def _shared(self) -> dict[str, Any]:
+        """The parameters that every kind of model has."""
+        return {"forgetting": self.forgetting, "categorical": self.categorical}
+
+    @property
     def _needs(self) -> Needs:
         needs = self.family.needs
         return needs if self.forgetting is None else replace(needs, forgetting=self.fading)
 
     def _gaussians(self, schema: Schema, moments: ClassMoments) -> Densities:
-        return self.family.estimate(ScaledMoments(moments, schema.names)).gaussians
+        """For EM, which fills the indicators of all levels, also those that the family lacks."""
+        unused = None
+        if schema.categories:
+            unused = Encoding(schema, self.family.contrasts).positions_of(Encoding(schema)) < 0
+        return self.family.estimate(
+            ScaledMoments(moments, Encoding(schema).names, unused)
+        ).gaussians
 
     @cached
     def _effective(self) -> ScaledMoments:
@@ -253,7 +285,13 @@ class Learner(Saved):
     def _calibrated(self) -> Calibration | None:
         if self.sample is None or not typicality.needs_calibration(self._effective):
             return self.calibration
-        fresh, earlier = calibrate(self.scaled, self.sample), self.calibration
+        fresh, earlier = (
+            calibrate(
+                self.scaled,
+                self.encoding.batch(self.sample).taken(np.arange(self.sample.rows.length)),
+            ),
+            self.calibration,
+        )
         if fresh and earlier and fresh.rows < min(earlier.rows, _FEW_DISTANCES):
             return earlier
         return fresh or earlier

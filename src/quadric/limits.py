@@ -5,6 +5,7 @@ from quadric.errors import InputError
 MOST_CLASSES = 100_000
 MOST_FEATURES = 16_384
 MOST_DIAGONAL_FEATURES = 4_000_000
+MOST_LEVELS = 100_000
 MOST_BYTES = 6 * 2**30
 
 _VECTORS_PER_CLASS = 5  # the mean, and what keeps merging and removal exact
@@ -30,4 +31,13 @@ def check_size(classes: int, features: int, most_features: int, scatter_cells: i
             f"{classes:,} classes of {features:,} features need {size / 2**30:,.1f} GiB, past the "
             f"limit of {MOST_BYTES // 2**30} GiB. {way_out}, and check that the target is neither "
             "continuous nor an identifier."
+        )
+
+
+def check_levels(column: str, levels: int, classes: int) -> None:
+    """Refuse a category whose counts are past a limit."""
+    if levels > MOST_LEVELS or 8 * levels * classes > MOST_BYTES:
+        raise InputError(
+            f"The category in {column} has {levels:,} levels, past the limit of "
+            f"{min(MOST_LEVELS, MOST_BYTES // 8 // classes):,}. If it names rows, leave it out."
         )

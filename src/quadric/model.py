@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
@@ -9,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from quadric.data.batch import Batch
-from quadric.data.labels import Spellings, check_target, encode, position, shown_order
+from quadric.data.labels import Spellings, check_target, position, shown_order
 from quadric.data.parameters import check_share
 from quadric.data.rows import Rows, as_rows
 from quadric.data.source import Source
@@ -19,12 +20,12 @@ from quadric.decide.projection import Projection
 from quadric.decide.rule import Rule
 from quadric.decide.typicality import p_values
 from quadric.errors import InputError
+from quadric.estimation.frequencies import Frequencies
 from quadric.families import family_named
 from quadric.families.base import Family
-from quadric.imputation import Imputation, impute
 from quadric.lazy import cached
 from quadric.learner import Coded, Learner
-from quadric.moments import ClassMoments
+from quadric.moments.statistics import Statistics
 from quadric.saved import Record
 
 _BY_PROBABILITY = Decisions()
@@ -48,13 +49,13 @@ class Model(Learner):
 
     @property
     def parameters(self) -> dict[str, Any]:
-        return self.family.parameters | self.decisions._asdict() | {"forgetting": self.forgetting}
+        return self.family.parameters | self.decisions._asdict() | self._shared
 
     def with_parameters(self, **changes: Any) -> Model:
         own = {name: changes.pop(name) for name in self.family.parameter_names if name in changes}
-        forgetting = changes.pop("forgetting", self.forgetting)
+        shared = {name: changes.pop(name) for name in self._shared if name in changes}
         family, decisions = replace(self.family, **own), self.decisions._replace(**changes)
-        return replace(self, family=family, forgetting=forgetting, decisions=decisions)
+        return replace(self, family=family, decisions=decisions, **shared)
 
     def settled(self) -> Model:
         with suppress(InputError):  # the parameters that are about to be replaced may be wrong
@@ -71,8 +72,10 @@ class Model(Learner):
         self.family.check(self)
         return self
 
-    def fit(self, source: Source, target: object = None, **wishes: Any) -> Model:
-        model = self.start(source, target, vetted=True, **wishes)
+    def fit(
+        self, source: Source, target: object = None, group: object = None, **wishes: Any
+    ) -> Model:
+        model = self.start(source, target, group, vetted=True, **wishes)
         if len(labels := model.labels) == 1:
             raise InputError(
                 f'The target has only one class, "{labels[0]}". A classifier needs two.'
@@ -84,17 +87,16 @@ class Model(Learner):
         if isinstance(self.labels[0], str) == isinstance(other.labels[0], str):
             return self
         respell = Spellings(other.labels).respelled
-        labels, places = encode(respell(self.labels))
-        if len(labels) < len(self.labels):
-            raise InputError("Two of its classes are the same number. Name this model first.")
-        statistics = replace(self.statistics, moments=self.moments.placed(labels, places))
+        statistics = self.statistics.relabelled(respell)
         return replace(self, family=self.family.relabelled(respell), statistics=statistics)
 
     def refitted(self, batch: Batch) -> Rule:
         """The rule of the same family and priors, fitted afresh to other rows."""
         priors = dict(zip(self.labels.tolist(), self.priors, strict=True))
         blank = Model(self.family, decisions=Decisions(priors))
-        return blank.start(batch).expecting(self.labels).rule
+        rows = copy.copy(batch.rows)
+        rows.levels = self.schema.levels
+        return blank.start(replace(batch, rows=rows)).expecting(self.labels).rule
 
     @cached
     def priors(self) -> np.ndarray:
@@ -102,6 +104,12 @@ class Model(Learner):
         given = self.decisions.priors
         priors = self.family.default_priors if given is None else given
         return class_priors(priors, self.labels, self.moments.count)
+
+    @cached
+    def frequencies(self) -> Frequencies:
+        """The levels of the categories, by class."""
+        counts = self.statistics.counts.over(self.labels).faded(self.scaled.weight_scale)
+        return Frequencies(self.schema, counts.tables)
 
     @cached
     def settled_family(self) -> Family:
@@ -112,7 +120,11 @@ class Model(Learner):
     def rule(self) -> Rule:
         """What predicts."""
         costs = class_costs(self.decisions.costs, self.labels)
-        return replace(self.settled_family.rule(self), costs=costs, reject=self.decisions.reject)
+        rule, encoding = (
+            self.settled_family.rule(self),
+            self.encoding if self.schema.categories else None,
+        )
+        return replace(rule, encoding=encoding, costs=costs, reject=self.decisions.reject)
 
     @cached
     def outcomes(self) -> np.ndarray:
@@ -136,15 +148,14 @@ class Model(Learner):
     def boundary(self, first: Any, second: Any) -> Quadric:
         """The surface between two classes."""
         pair = position(first, self.labels), position(second, self.labels)
-        return Quadric(self.rule, pair, self.labels, self.schema)
+        return Quadric(self.rule, pair, self.labels, self.encoding)
 
     def typicality(self, rows: Rows) -> np.ndarray:
         """Rows × classes: the chance that a new row of that class lies farther out."""
-        return p_values(self.laws, rows, len(self.labels))
+        return p_values(self.laws, self.encoding.rows(rows), len(self.labels))
 
-    def impute(self, rows: Rows) -> Imputation:
-        densities, rule = self.estimate.densities, self.rule
-        return impute(rows, densities, lambda block: rule.probabilities(as_rows(block)).T)
+    def membership(self, features: np.ndarray) -> np.ndarray:
+        return self.rule.on_features.probabilities(as_rows(features)).T
 
     def answers(self, rows: Rows, typicality: bool = False) -> dict[str, np.ndarray | Coded]:
         probabilities = self.rule.probabilities(rows).T
@@ -168,7 +179,9 @@ class Model(Learner):
 
     @classmethod
     def restored(cls, record: Record) -> Model:
-        moments = ClassMoments.restored(record["moments"])
-        family = family_named(record["family"]["name"]).restored(record["family"], moments)
+        statistics = Statistics.restored(record)
+        family = family_named(record["family"]["name"]).restored(
+            record["family"], statistics.moments
+        )
         decisions = Decisions(record["priors"], record["costs"], record["reject"])
-        return cls(family, decisions=decisions)._holding(record, moments)
+        return cls(family, decisions=decisions)._holding(record, statistics)

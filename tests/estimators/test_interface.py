@@ -67,7 +67,7 @@ TABLES = {
     "arrow-backed": lambda X, _: pd.DataFrame(X, columns=NAMES).convert_dtypes(
         dtype_backend="pyarrow"
     ),
-    "categorical": lambda X, _: pd.DataFrame(X, columns=NAMES).astype({"a": "category"}),
+    "objects": lambda X, _: pd.DataFrame(X, columns=NAMES).astype({"a": object}),
     "polars": lambda X, _: pl.DataFrame(X, NAMES).fill_nan(None).cast({"a": pl.Int32}),
     "arrow": lambda X, _: pa.table([pa.array(c, from_pandas=True) for c in X.T], NAMES),
     "memory map": memory_map,

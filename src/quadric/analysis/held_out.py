@@ -26,7 +26,7 @@ class Performance(NamedTuple):
 def leave_one_out(model: Model, batch: Batch) -> np.ndarray:
     """Rows × classes: the probabilities of some or all of the model's training rows."""
     batch = _checked(model, batch).among(model.labels).aged(model.fading)
-    return model.family.held_out(model, batch, whole=_is_all(model, batch))
+    return _held_out(model, batch)
 
 
 def performance(model: Model) -> Performance | None:
@@ -36,7 +36,7 @@ def performance(model: Model) -> Performance | None:
     batch, classes = model.sample, len(model.labels)
     step = -(-batch.rows.length * classes // (1 << 22))
     batch = batch.taken(np.arange(0, batch.rows.length, step)) if step > 1 else batch
-    probabilities = model.family.held_out(model, batch, whole=_is_all(model, batch))
+    probabilities = _held_out(model, batch)
     totals = np.bincount(batch.codes, batch.row_weights(), classes)
     weights = batch.row_weights() * (model.moments.count / np.where(totals, totals, 1))[batch.codes]
     wrong = replace(model.rule, reject=None).decide(probabilities.T) != batch.codes
@@ -47,6 +47,11 @@ def performance(model: Model) -> Performance | None:
     return Performance(float(error), float(log_loss), rows, sampled)
 
 
+def _held_out(model: Model, batch: Batch) -> np.ndarray:
+    unseen = model.frequencies.without_lone_levels(batch)
+    return model.family.held_out(model, unseen, whole=_is_all(model, batch))
+
+
 def _is_all(model: Model, batch: Batch) -> bool:
     counts = np.bincount(batch.codes, batch.weights, len(model.labels))
     return np.allclose(counts, model.moments.count, rtol=1e-9, atol=0)
@@ -54,7 +59,7 @@ def _is_all(model: Model, batch: Batch) -> bool:
 
 def _checked(model: Model, batch: Batch) -> Batch:
     """The batch, unless its rows are plainly not among those that the model learned."""
-    moments = ClassMoments.of(batch, model.moments.structure)
+    moments = ClassMoments.of(model.encoding.batch(batch), model.moments.structure)
     if moments is not None and model.fading == 1 and not model.moments.incomplete.any():
         try:
             subtract(model.moments, moments)

@@ -61,7 +61,7 @@ def open_labelled(
     target = target or model.schema.target
     if target is None and model.labelled:
         raise InputError("The model does not know which column holds the classes.\nGive --target.")
-    with open_data(paths, target, reading, model.schema.names, model.moments.width) as data:
+    with open_data(paths, target, reading, model.schema.names, model.schema.width) as data:
         spellings = Spellings(model.labels)
         data.relabel = lambda texts: spellings.read(texts, strict)
         yield data

@@ -23,11 +23,13 @@ _MOST_TERMS = 28  # a full quadric in six features
 def describe(model: Learner, pair: tuple[Any, Any] | None = None) -> Result:
     """The model's facts, with the boundary of a `pair` of classes or else the short boundaries."""
     moments, order = model.moments, shown_order(model.labels)
-    settings = model.parameters | {"priors": None, "costs": None}  # which get tables of their own
+    settings = model.parameters | dict.fromkeys(
+        ("priors", "costs", "categorical")
+    )  # shown in tables
     result: Result = {
         "model": model.name,
         "settings": {name: value for name, value in settings.items() if value is not None},
-        "features": model.schema.shown_names,
+        "features": model.encoding.shown_names,
         "rows": moments.rows.sum(),
     }
     if not isinstance(model, Model):

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
+from quadric.data.frames import as_levels
 from quadric.data.labels import encode, in_order, locate
-from quadric.data.rows import Data, Names, Rows, as_rows, as_weights
+from quadric.data.rows import Data, Rows, as_rows, as_weights, column_name
 from quadric.errors import InputError
 
 NO_LABELS = np.zeros(1, np.int64)
@@ -21,6 +22,7 @@ class Batch:
     """Rows of classes `labels[codes]`. A row without a label has weight 0.
 
     `presence` is what forgetting has left of each row, and is already part of `weights`.
+    Rows that have the same number in `groups` are held out together; NaN is in no group.
     """
 
     rows: Rows
@@ -29,6 +31,7 @@ class Batch:
     weights: np.ndarray | None = None
     unlabelled: int = 0
     presence: np.ndarray | None = None
+    groups: np.ndarray | None = None
 
     @classmethod
     def of(
@@ -36,11 +39,12 @@ class Batch:
         X: Data,
         y: Data = None,
         weights: Data = None,
-        names: Names = None,
-        width: int | None = None,
+        groups: Data = None,
     ) -> Batch:
-        """Check and line up the caller's rows, labels (None for one class) and weights."""
-        rows = as_rows(X, names, width).direct()
+        """Check and line up the caller's rows, labels (None for one class), weights and groups."""
+        if groups is not None:
+            return cls.of(X, y, weights)._grouped(groups)
+        rows = as_rows(X).direct()
         if y is None:
             codes = np.ndarray(rows.length, np.int8, bytes(1), strides=(0,))
             return cls(rows, NO_LABELS, codes, as_weights(weights, rows))
@@ -61,6 +65,12 @@ class Batch:
         labelled = codes >= 0
         weights = labelled * (1.0 if weights is None else weights)
         return cls(rows, labels, np.maximum(codes, 0), weights, len(codes) - int(labelled.sum()))
+
+    def _grouped(self, groups: Data) -> Batch:
+        coded = as_levels(groups)
+        if len(coded.codes) != self.rows.length:
+            raise InputError(f"X has {self.rows.length} rows, but groups has {len(coded.codes)}.")
+        return replace(self, groups=coded.identifiers[coded.codes])
 
     @property
     def steps(self) -> int:
@@ -91,6 +101,13 @@ class Batch:
             found[part] = np.isnan(block @ np.zeros(self.rows.width))
         return found if self.weights is None else found & (self.weights > 0)
 
+    def refuse_gaps(self, remedy: str) -> NoReturn:
+        """Raise the error for the first gap, which ends with `remedy`."""
+        row = int(self.incomplete().argmax())
+        column = int(np.isnan(self.rows.on_host(row, row + 1)).argmax())
+        place = f"Row {self.rows.first + row}, {column_name(self.rows.names, column)}"
+        raise InputError(f"{place} is missing (NaN). {remedy}")
+
     def without(self, dropped: np.ndarray) -> Batch:
         """The batch with weight 0 for the rows where `dropped` is true."""
         return replace(self, weights=self.row_weights() * ~dropped)
@@ -106,11 +123,12 @@ class Batch:
         """A copy of the rows at these ascending positions."""
         array = self.rows.take(index)
         return Batch(
-            Rows(array.shape, array, names=self.rows.names),
+            Rows(array.shape, array, names=self.rows.names, levels=self.rows.levels),
             self.labels,
             self.codes[index],
             None if self.weights is None else self.weights[index],
             presence=None if self.presence is None else self.presence[index],
+            groups=None if self.groups is None else self.groups[index],
         )
 
 

@@ -22,6 +22,8 @@ def encode(y: Any) -> tuple[np.ndarray, np.ndarray]:
     if hasattr(y, "factorize") and not isinstance(y.dtype, np.dtype):  # pandas' own types
         codes, distinct = y.factorize()
         return in_order(np.asarray(distinct), codes)
+    if hasattr(y, "to_arrow") or hasattr(y, "dictionary_encode"):  # polars and Arrow
+        return _encode_arrow(y.to_arrow() if hasattr(y, "to_arrow") else y)
     if isinstance(y, list | tuple) and len({*map(type, y)}) > 1:
         y = np.fromiter(y, object, len(y))  # or NumPy would turn NaN among text into "nan"
     device = device_of(y)
@@ -130,6 +132,14 @@ def _encode_sortable(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         if not sum(map(len, unseen)):
             return labels, codes
         labels = np.unique(np.concatenate([labels, *unseen]))
+
+
+def _encode_arrow(cells: Any) -> tuple[np.ndarray, np.ndarray]:
+    coded = (cells.combine_chunks() if hasattr(cells, "chunks") else cells).dictionary_encode()
+    codes = coded.indices.cast("int32").fill_null(-1).to_numpy()
+    used = np.bincount(codes + 1, minlength=len(coded.dictionary) + 1)[1:] > 0
+    distinct = coded.dictionary.filter(used).to_numpy(zero_copy_only=False)
+    return in_order(distinct, np.append(np.cumsum(used) - 1, -1)[codes])
 
 
 def _encode_objects(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

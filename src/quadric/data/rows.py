@@ -1,12 +1,14 @@
 """Anything that holds rows of numbers, seen one block at a time and never copied whole."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from quadric.data.device import HOST, Array, Device, device_of, to_host, untracked
-from quadric.errors import InputError, listed, suggestion
+from quadric.data.frames import Frame, as_frame, as_levels, as_numbers
+from quadric.data.levels import Levels
+from quadric.errors import InputError, listed
 
 Data: TypeAlias = Any
 """An array, memory map, nested list, sparse matrix, tensor, or a pandas, polars or Arrow table."""
@@ -19,10 +21,11 @@ _SMALL_CELLS = 1 << 16
 class Rows:
     """Rows × features. `block(start, stop)` is a float32 or float64 array in any memory order.
 
-    `first` is the position of the first of them in their table or partition, for messages.
+    `first` is the position of the first of them in their table or partition, for messages. The
+    columns that have `levels` are categories, whose cells hold the levels' identifiers.
     """
 
-    __slots__ = ("array", "device", "first", "length", "names", "read", "width")
+    __slots__ = ("array", "device", "first", "length", "levels", "names", "read", "width")
 
     def __init__(
         self,
@@ -32,8 +35,9 @@ class Rows:
         names: Names = None,
         device: Device = HOST,
         first: int = 0,
+        levels: Levels | None = None,
     ) -> None:
-        (self.length, self.width), self.first = shape, first
+        (self.length, self.width), self.first, self.levels = shape, first, levels or {}
         self.array, self.read, self.names, self.device = array, read, names, device
 
     def block(self, start: int, stop: int) -> Array:
@@ -103,22 +107,24 @@ def columns_named(names: Names, chosen: np.ndarray) -> str:
     return f"column{'s' * (len(chosen) > 1)} {listed(names[at] if names else at for at in chosen)}"
 
 
-def as_rows(data: Data, names: Names = None, width: int | None = None) -> Rows:
+def as_rows(
+    data: Data, names: Names = None, width: int | None = None, categories: Collection[int] = ()
+) -> Rows:
     """`data` as rows with the expected columns, which a table supplies by name.
 
     One-dimensional data is one feature, or one row if several features are expected.
     """
-    if type(data) is np.ndarray and data.ndim == 2 and data.dtype.kind in "fiub":
+    if type(data) is np.ndarray and data.ndim == 2 and data.dtype.kind in "fiub" and not categories:
         rows = Rows(data.shape, data)
     elif isinstance(data, Rows):
         rows = data
-    elif hasattr(data, "columns"):
-        rows = _from_table(data, names)
+    elif (frame := as_frame(data, names, bool(categories))) is not None:
+        rows = _from_frame(frame.matched(names), categories)
     elif hasattr(data, "tocsr"):
         matrix = data.tocsr()
         rows = Rows(matrix.shape, read=lambda start, stop: matrix[start:stop].toarray())
     else:
-        rows = _from_array(data, names, width)
+        rows = _from_array(data, width)
     if width is not None and rows.width != width:
         raise InputError(
             f"X has {rows.width} features, but quadric is expecting {width} features as input."
@@ -130,23 +136,9 @@ def as_rows(data: Data, names: Names = None, width: int | None = None) -> Rows:
     return rows
 
 
-def positions(wanted: Sequence[str], present: Sequence[str]) -> list[int]:
-    """Where each wanted column stands among those present."""
-    where = {name: position for position, name in enumerate(present)}
-    for name in wanted:
-        if name not in where:
-            spare = [each for each in present if each not in wanted] or present
-            raise InputError(f'There is no column "{name}". {suggestion(name, spare)}')
-    return [where[name] for name in wanted]
-
-
-def _from_array(data: Data, names: Names, width: int | None) -> Rows:
+def _from_array(data: Data, width: int | None) -> Rows:
     device = device_of(data)
-    if isinstance(data, dict):
-        return _from_record(data, names)
-    if hasattr(data, "iloc") and names and names[0] in data.index:  # one row of a data frame
-        return _from_record(data.to_dict(), names)
-    array = _numbers(data, "X") if device is HOST else untracked(data)
+    array = as_numbers(data, "X") if device is HOST else untracked(data)
     if array.ndim > 2:
         raise InputError(f"X must be rows × features, but its shape is {tuple(array.shape)}.")
     if array.ndim < 2:
@@ -156,64 +148,36 @@ def _from_array(data: Data, names: Names, width: int | None) -> Rows:
     return Rows(tuple(array.shape), array, device=device)
 
 
-def _from_record(record: dict[Any, Any], names: Names) -> Rows:
-    keys = tuple(str(key) for key in record)
-    columns = [np.atleast_1d(_numbers(cells, f'Column "{key}"')) for key, cells in record.items()]
-    array = np.column_stack([columns[at] for at in positions(names or keys, keys)])
-    return Rows(array.shape, array, names=names or keys)
-
-
-def _from_table(table: Any, wanted: Names) -> Rows:
-    is_pandas = hasattr(table, "iloc")
-    header = table.columns.tolist() if is_pandas else getattr(table, "column_names", table.columns)
-    names: Names = tuple(header)
-    if names != wanted:
-        names = tuple(map(str, header)) if any(isinstance(n, str) for n in header) else None
-        if names and len(set(names)) < len(names):
-            twice = next(name for name in names if names.count(name) > 1)
-            raise InputError(f'Two columns are named "{twice}". Rename or drop one.')
-        if names and wanted and names != wanted:
-            order = positions(wanted, names)
-            table = table.iloc[:, order] if is_pandas else table.select(list(wanted))
-            names = wanted
-    if is_pandas and table.size <= _SMALL_CELLS:
-        array = table.to_numpy()
-        if array.dtype.kind in "fiub":
-            return Rows(array.shape, array, names=names)
-    plain = is_pandas and all(
-        isinstance(dtype, np.dtype) and dtype.kind in "fiu" for dtype in table.dtypes
-    )
+def _from_frame(frame: Frame, categories: Collection[int]) -> Rows:
+    small, table = frame.shape[0] * frame.shape[1] <= _SMALL_CELLS, frame.table
+    if not categories and hasattr(table, "iloc"):
+        if small and (array := table.to_numpy()).dtype.kind in "fiub":
+            return Rows(frame.shape, array, names=frame.names)
+        if frame.is_plain():
+            return Rows(
+                frame.shape,
+                read=lambda *span: table.iloc[slice(*span)].to_numpy(),
+                names=frame.names,
+            )
+    columns = frame.columns()
+    coded = {at: as_levels(columns[at]) for at in categories if at < len(columns)}
 
     def read(start: int, stop: int) -> np.ndarray:
-        part = table.iloc[start:stop] if is_pandas else table.slice(start, stop - start)
-        if plain:
-            return part.to_numpy()
-        block = np.empty((stop - start, table.shape[1]), order="F")
-        columns = (cells for _, cells in part.items()) if is_pandas else part.columns
-        for at, cells in enumerate(part.get_columns() if hasattr(part, "lazy") else columns):
-            block[:, at] = _numbers(cells, column_name(names, at).replace("c", "C", 1))
+        block = np.empty((stop - start, len(columns)), order="F")
+        for at, cells in enumerate(columns):
+            if at in coded:
+                coded[at].identifiers.take(
+                    coded[at].codes[start:stop], out=block[:, at], mode="wrap"
+                )
+            else:
+                name = column_name(frame.names, at).replace("c", "C", 1)
+                block[:, at] = as_numbers(getattr(cells, "iloc", cells)[start:stop], name)
         return block
 
-    return Rows(table.shape, read=read, names=names)
-
-
-def _numbers(data: Data, what: str) -> np.ndarray:
-    """An array of real numbers, with NaN for each kind of missing value."""
-    if isinstance(data, np.ma.MaskedArray):
-        return np.ma.filled(data.astype(np.float64), np.nan)
-    try:
-        array = np.asarray(data)
-        if array.dtype.kind in "OUS":
-            if hasattr(data, "isna"):
-                array = np.where(np.asarray(data.isna()), np.nan, array)
-            array = array.astype(np.float64)
-    except ValueError as error:
-        raise InputError(f"{what} is not a table of numbers: {error}.") from None
-    if array.dtype.kind == "c":
-        raise InputError(f"Complex data not supported: {what} must hold real numbers.")
-    if array.dtype.kind not in "fiub":
-        raise InputError(f"{what} holds {array.dtype}, not numbers. Convert it or leave it out.")
-    return array
+    levels = {at: each.levels for at, each in coded.items()}
+    if small:
+        return Rows(frame.shape, read(0, frame.shape[0]), names=frame.names, levels=levels)
+    return Rows(frame.shape, read=read, names=frame.names, levels=levels)
 
 
 def as_weights(weights: Data, rows: Rows) -> np.ndarray | None:
@@ -221,7 +185,7 @@ def as_weights(weights: Data, rows: Rows) -> np.ndarray | None:
     if weights is None:
         return None
     length = rows.length
-    array = to_host(weights) if device_of(weights) is not HOST else _numbers(weights, "Weights")
+    array = to_host(weights) if device_of(weights) is not HOST else as_numbers(weights, "Weights")
     array = np.full(length, array, np.float64) if array.ndim == 0 else np.asarray(array, np.float64)
     if array.shape != (length,):
         raise InputError(f"There are {length} rows, but the weights have shape {array.shape}.")

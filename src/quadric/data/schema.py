@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from quadric.data.rows import Data, Names, Rows, as_rows, positions
+from quadric.data.frames import positions
+from quadric.data.levels import Category, Levels, identifiers
+from quadric.data.rows import Data, Names, Rows, as_rows, column_name
 from quadric.errors import InputError, listed
 from quadric.saved import Record, require
 
@@ -17,21 +19,43 @@ class Schema:
 
     Attributes:
         names: Known if the rows came as a table. Later tables are matched by them.
-        target: The name of the column that held the labels.
+        categories: The columns that are not numbers, by position.
+        target, group: The names of the columns that held the labels and the groups.
     """
 
     width: int
     names: Names = None
+    categories: dict[int, Category] = field(default_factory=dict)
     target: str | None = None
+    group: str | None = None
 
     @classmethod
     def of(cls, rows: Rows) -> Schema:
         """The columns of some rows."""
-        return cls(rows.width, rows.names)
+        categories = {at: Category.of(levels) for at, levels in sorted(rows.levels.items())}
+        return cls(rows.width, rows.names, categories)
 
     def rows(self, X: Data) -> Rows:
         """`X` as rows of these columns."""
-        return as_rows(X, self.names, self.width)
+        return as_rows(X, self.names, self.width, self.categories)
+
+    @property
+    def levels(self) -> Levels:
+        """Each category's levels."""
+        return {at: category.levels for at, category in self.categories.items()}
+
+    def notes_on(self, rows: Rows) -> list[str]:
+        """A note for each category in which rows that are to be scored have unseen levels."""
+        notes = []
+        for at, levels in rows.levels.items():
+            category = self.categories[at]
+            unseen = np.flatnonzero(category.codes(identifiers(levels)) == len(category.levels))
+            if len(unseen):
+                notes.append(
+                    f"Levels of {column_name(self.names, at)} that the model never saw count as "
+                    f"gaps: {listed(levels[each] for each in unseen)}."
+                )
+        return notes
 
     @property
     def shown_names(self) -> tuple[str, ...]:
@@ -53,26 +77,50 @@ class Schema:
             raise InputError(f"Cannot merge: only one of the models has {listed(odd)}.")
         if self.width != other.width:
             raise InputError(f"Cannot merge {self.width} features with {other.width}.")
-        return positions(ours, theirs) if ours and theirs else list(range(self.width))
+        order = positions(ours, theirs) if ours and theirs else list(range(self.width))
+        for at, there in enumerate(order):
+            if (at in self.categories) != (there in other.categories):
+                raise InputError(
+                    f"Cannot merge: {column_name(ours or theirs, at)} is a category in one model "
+                    "and numbers in the other. Fit both with it named as categorical."
+                )
+        return order
+
+    def of_columns(self, order: list[int]) -> Schema:
+        """The schema with its columns in another order."""
+        categories = {
+            at: self.categories[was] for at, was in enumerate(order) if was in self.categories
+        }
+        names = self.names and tuple(self.names[was] for was in order)
+        return replace(self, names=names, categories=categories)
 
     def __or__(self, other: Schema) -> Schema:
         """The schema of these rows and of later ones."""
-        return self if self.target or not other.target else replace(self, target=other.target)
-
-    def named_like(self, other: Schema) -> Schema:
-        """This schema, with the other's names if it has none."""
-        return replace(self, names=self.names or other.names)
+        categories = {at: each | other.categories[at] for at, each in self.categories.items()}
+        target, group = self.target or other.target, self.group or other.group
+        return Schema(self.width, self.names, categories, target, group)
 
     def saved(self) -> Record:
         """The schema's record."""
-        return {"width": self.width, "names": self.names, "target": self.target}
+        categories = [
+            {"column": at, "levels": each.levels, "counted": each.counted}
+            for at, each in self.categories.items()
+        ]
+        roles = {"target": self.target, "group": self.group}
+        return {"width": self.width, "names": self.names, "categories": categories} | roles
 
     @classmethod
     def restored(cls, record: Record) -> Schema:
         """The inverse of `saved`."""
-        require(isinstance(record["width"], int) and record["width"] > 0, "width")
-        require(isinstance(record["target"], str | None), "target")
-        return cls(record["width"], restored_names(record, record["width"]), record["target"])
+        width, target, group = record["width"], record["target"], record["group"]
+        require(isinstance(width, int) and width > 0, "width")
+        require(isinstance(target, str | None) and isinstance(group, str | None), "target")
+        categories = {
+            each["column"]: Category.of(each["levels"], bool(each["counted"]))
+            for each in record["categories"]
+        }
+        require(all(isinstance(at, int) and 0 <= at < width for at in categories), "categories")
+        return cls(width, restored_names(record, width), categories, target, group)
 
 
 def restored_names(record: Record, width: int | None) -> Names:

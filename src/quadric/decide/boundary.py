@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from quadric.data.device import Array
+from quadric.data.encoding import Encoding
 from quadric.data.rows import Data
-from quadric.data.schema import Schema
 from quadric.decide.rule import Rule
 from quadric.errors import InputError
 from quadric.lazy import cached
@@ -30,15 +30,15 @@ class Quadric:
         c: (d,).
         F: A number.
         classes: The two labels.
-        names: The columns, if they are known.
+        names: The features, if they are known. A level's indicator is named as in "island=Dream".
     """
 
     def __init__(
-        self, rule: Rule, pair: tuple[int, int], labels: np.ndarray, schema: Schema
+        self, rule: Rule, pair: tuple[int, int], labels: np.ndarray, encoding: Encoding
     ) -> None:
         densities, both = rule.densities, list(pair)
         self.classes: tuple[Any, ...] = tuple(labels[both].tolist())
-        self.names, self._schema = schema.names, schema
+        self.names, self._encoding = encoding.names, encoding
         if densities.dof is not None:
             raise InputError(
                 "This model's classes are Student's t distributions, whose log densities are not "
@@ -52,7 +52,7 @@ class Quadric:
 
     def __call__(self, X: Data) -> Array:
         """f at each row, (n,). It is evaluated about the class means, where nothing cancels."""
-        rows = self._schema.rows(X)
+        rows = self._encoding.schema.rows(X)
         return self._rule.applied(rows, lambda s, *_: 2 * (s[1, :] - s[0, :] - self._lead))
 
     @cached
@@ -85,7 +85,8 @@ class Quadric:
         root = np.sqrt(sum(each.diagonal() for each in self._precisions))[live]
         slope = slope[live] / root
         if not self.S.any():
-            return "hyperplane" if np.abs(slope).max(initial=0) > _ZERO else "empty"
+            steep = np.abs([*slope, *self.levels.values()]).max(initial=0) > _ZERO
+            return "hyperplane" if steep else "empty"
         bends, axes = np.linalg.eigh(self.S[np.ix_(live, live)] / np.outer(root, root))
         slope, bent = slope @ axes, np.abs(bends) > _ZERO
         if np.abs(slope[~bent]).max(initial=0) > _ZERO * (1 + np.abs(slope).max()):
@@ -102,20 +103,33 @@ class Quadric:
             return "pair of hyperplanes" if bent.sum() == 1 else "elliptic cylinder"
         return "ellipsoid"
 
+    @cached
+    def levels(self) -> dict[str, float]:
+        """What each level of a counted category adds to f, by names such as "zip=10115"."""
+        names, counted = self._encoding.schema.shown_names, self._encoding.counted.items()
+        return {
+            f"{names[at]}={level}": float(added)
+            for (at, category), table in zip(counted, self._rule.level_scores, strict=False)
+            for level, added in zip(category.levels, 2 * (table[1] - table[0]), strict=False)
+        }
+
     @property
     def terms(self) -> int:
         """The number of terms in the equation."""
-        return int(np.count_nonzero(np.triu(self.S)) + np.count_nonzero(self.c)) + 1
+        return (
+            int(np.count_nonzero(np.triu(self.S)) + np.count_nonzero(self.c)) + len(self.levels) + 1
+        )
 
     def equation(self, digits: int = 6) -> str:
         """The equation with the columns' names, to that many significant digits."""
         S, c = self.S, self.c
-        names = self._schema.shown_names
+        names = self._encoding.shown_names
         terms = [
             (S[i, i], f" {names[i]}²") if i == j else (2 * S[i, j], f" {names[i]}·{names[j]}")
             for i, j in np.argwhere(np.triu(S))
         ]
-        terms += [(2 * c[i], f" {names[i]}") for i in np.flatnonzero(c)] + [(self.F, "")]
+        terms += [(2 * c[i], f" {names[i]}") for i in np.flatnonzero(c)]
+        terms += [(added, f" {name}") for name, added in self.levels.items()] + [(self.F, "")]
         text = " ".join(f"{'-+'[int(x >= 0)]} {abs(x):.{digits}g}{name}" for x, name in terms)
         return f"{'-' * text.startswith('-')}{text[2:]} = 0"
 

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from quadric.data.device import HOST, Array, Device
+from quadric.data.encoding import Encoding
 from quadric.data.rows import Rows
 from quadric.densities import Densities
 from quadric.lazy import cached
@@ -42,6 +43,8 @@ class Rule:
     Attributes:
         priors: (K,).
         tail: ν in the probabilities (1 + (max s − s_k)/ν)^−ν; infinite for Bayes' theorem.
+        encoding: Turns rows into the densities' features. Without one, rows are those features.
+        level_scores: For each counted category, what each level adds to the scores: (K, L + 1).
         costs: (K, K), true × predicted.
         reject: A row whose largest probability is below this is undecided.
     """
@@ -50,6 +53,8 @@ class Rule:
     priors: np.ndarray
     tail: float = math.inf
     tempering: Tempering | None = None
+    encoding: Encoding | None = None
+    level_scores: tuple[np.ndarray, ...] = ()
     costs: np.ndarray | None = None
     reject: float | None = None
 
@@ -60,7 +65,16 @@ class Rule:
             tempering = Tempering(
                 tempering.power, tempering.sharpness[chosen], tempering.bias[chosen]
             )
-        return Rule(self.densities.of_classes(chosen), self.priors[chosen], tempering=tempering)
+        densities, tables = (
+            self.densities.of_classes(chosen),
+            tuple(t[chosen] for t in self.level_scores),
+        )
+        return Rule(densities, self.priors[chosen], math.inf, tempering, self.encoding, tables)
+
+    @cached
+    def on_features(self) -> Rule:
+        """The rule for rows that are the features already. Counted categories are then gaps."""
+        return replace(self, encoding=None, level_scores=()) if self.encoding else self
 
     @cached
     def intercepts(self) -> np.ndarray:
@@ -109,10 +123,12 @@ class Rule:
             finish = self._excluding(finish)
         linear = self._linear
         work = self.densities.distances.work if linear is None else linear.work
-        measure = linear or self._log_joint
-        return score_rows(
-            rows, measure, self._corrected, finish, len(self.priors), work, self._bound
-        )
+        measure, correct = linear or self._log_joint, self._corrected
+        if self.encoding is not None:
+            rows = self.encoding.rows(rows, with_codes=bool(self.level_scores))
+        if self.level_scores:
+            measure, correct = partial(self._with_levels, measure), self._corrected_with_levels
+        return score_rows(rows, measure, correct, finish, len(self.priors), work, self._bound)
 
     @cached
     def hyperplanes(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -185,6 +201,22 @@ class Rule:
             marginal = at_centres + self._decay(distances, rank)
             scores[:, odd[index]] = np.where(rank > 0, marginal, self._uninformed[:, None])
         return scores
+
+    def _with_levels(
+        self, measure: Measure, block: np.ndarray, device: Device, cells: int
+    ) -> Array:
+        features, added = self._split(block)
+        return measure(features, device, cells) + added
+
+    def _corrected_with_levels(self, block: np.ndarray, scores: np.ndarray) -> np.ndarray:
+        features, added = self._split(block)
+        return self._corrected(features, scores - added) + added
+
+    def _split(self, block: np.ndarray) -> tuple[np.ndarray, Array]:
+        """A block's features, and the scores of the codes of levels that follow them."""
+        features, codes = np.split(block, [-len(self.level_scores)], axis=1)
+        pairs = zip(self.level_scores, codes.T.astype(np.intp), strict=True)
+        return features, sum(table.take(levels, axis=1) for table, levels in pairs)
 
     def _drawn_in(self, rows: np.ndarray) -> np.ndarray:
         """Remote rows moved in along their rays, which keeps the class that wins there."""

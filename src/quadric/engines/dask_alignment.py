@@ -9,7 +9,8 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 
-from quadric.data.rows import Data, positions
+from quadric.data.frames import positions
+from quadric.data.rows import Data
 from quadric.errors import InputError
 
 Table = da.Array | dd.DataFrame

@@ -10,7 +10,8 @@ import numpy as np
 import pyarrow as pa
 from pyspark.sql import Column, DataFrame, functions, types
 
-from quadric.data.rows import Rows, positions
+from quadric.data.frames import positions
+from quadric.data.rows import Rows
 from quadric.errors import InputError
 from quadric.lazy import cached
 

@@ -11,7 +11,7 @@ from quadric.moments.classwise import TOO_LARGE, ClassMoments
 
 
 class ScaledMoments:
-    """The live (not constant) columns, each divided by its `scale`, so that D = I.
+    """The live features (not constant or `unused`), each divided by its `scale`, so that D = I.
 
     D_jj = (W_jj + v_j) / (F + 1), with W the pooled scatter, F its degrees of freedom and v the
     total variance. The v gives a small scale also to a column that is constant within each class.
@@ -25,7 +25,9 @@ class ScaledMoments:
         apart: (K, live), the means less the overall mean.
     """
 
-    def __init__(self, moments: ClassMoments, names: Names = None) -> None:
+    def __init__(
+        self, moments: ClassMoments, names: Names = None, unused: np.ndarray | None = None
+    ) -> None:
         self.moments, self.names = moments, names
         total = float(moments.count.sum())
         self.weight_scale = max(1.0, float(moments.rows.sum()) / total)
@@ -47,6 +49,8 @@ class ScaledMoments:
             raise InputError(TOO_LARGE)
         # Values that differ in the last bit only, such as 0.3 and 0.1 + 0.2, are one value.
         self.live = np.sqrt(variance) > 4e-16 * np.abs(self.overall_mean)
+        if unused is not None:
+            self.live &= ~unused
         self.width = int(np.count_nonzero(self.live))
         self.scale = np.sqrt((within + variance)[self.live] / (self.total_freedom + 1))
         self.apart = apart[:, self.live] / self.scale

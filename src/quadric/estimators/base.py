@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import copy
 import warnings
+from collections.abc import Callable
+from dataclasses import replace
 from functools import cache
 from typing import Any, Generic, Self
 
@@ -14,6 +16,8 @@ from sklearn.utils import Tags
 
 from quadric.data.batch import Batch
 from quadric.data.buffer import RowBuffer
+from quadric.data.discovery import discover
+from quadric.data.frames import as_frame
 from quadric.data.labels import encode
 from quadric.data.rows import Data, Rows
 from quadric.errors import InputError, QuadricWarning
@@ -30,6 +34,7 @@ class GaussianEstimator(BaseEstimator, Generic[Core]):
     _model: Core | None = None
     _buffer: RowBuffer[Core] | None = None
     _codes: dict[object, int]
+    categorical: Any
 
     @classmethod
     def around(cls, model: Core) -> Self:
@@ -53,7 +58,7 @@ class GaussianEstimator(BaseEstimator, Generic[Core]):
 
     @property
     def n_features_in_(self) -> int:
-        """The number of features."""
+        """The number of columns that the model uses."""
         return self.model_.schema.width
 
     @property
@@ -62,6 +67,17 @@ class GaussianEstimator(BaseEstimator, Generic[Core]):
         if self.model_.schema.names is None:
             raise AttributeError("This model was fitted on columns without names.")
         return np.array(self.model_.schema.names, object)
+
+    @property
+    def encoded_names_(self) -> np.ndarray:
+        """The d features that results such as `means_` are of: numbers, and "island=Dream"."""
+        return np.array(self.model_.encoding.shown_names, object)
+
+    @property
+    def levels_(self) -> dict[str, tuple[str, ...]]:
+        """Each category's levels, by its column's name."""
+        schema = self.model_.schema
+        return {schema.shown_names[at]: levels for at, levels in schema.levels.items()}
 
     @property
     def notes_(self) -> list[str]:
@@ -88,18 +104,34 @@ class GaussianEstimator(BaseEstimator, Generic[Core]):
         self.__dict__.update(_model=model, _buffer=buffer)
         return self
 
-    def _fit(self, X: Data, y: Data, weights: Data) -> Self:
-        batch = Batch.of(_two_dimensional(X), y, weights)
-        return self.adopt(self.blank.fit(batch, getattr(y, "name", None)))
+    def _fit(self, X: Data, y: Data, weights: Data, groups: Data = None) -> Self:
+        return self.adopt(self._first(self.blank.fit, X, y, weights, groups))
 
-    def _learn(self, X: Data, y: Data, weights: Data, classes: Data = None) -> Self:
-        if weights is None and self._queued(X, y, classes):
+    def _first(
+        self, fit: Callable[..., Core], X: Data, y: Data, weights: Data, groups: Data
+    ) -> Core:
+        """The model of a first table, which settles the columns."""
+        group = groups if isinstance(groups, str) else getattr(groups, "name", None)
+        schema, notes = discover(_two_dimensional(X), self.categorical, group)
+        model = fit(
+            Batch.of(schema.rows(X), y, weights, group_cells(X, groups)),
+            getattr(y, "name", None),
+            group,
+        )
+        return replace(model, remarks=(*notes, *model.remarks)) if notes else model
+
+    def _learn(
+        self, X: Data, y: Data, weights: Data, classes: Data = None, groups: Data = None
+    ) -> Self:
+        if weights is None and groups is None and self._queued(X, y, classes):
             return self
         if self._model is None:
-            model = self.blank.start(Batch.of(_two_dimensional(X), y, weights))
+            model = self._first(self.blank.start, X, y, weights, groups)
         else:
-            model = self.model_.learn(Batch.of(self._rows(X), y, weights))
+            model = self.model_.learn(self._batch(X, y, weights, groups))
         model = model if classes is None else model.expecting(encode(classes)[0])
+        if model.schema.categories:  # a row may bring a new level
+            return self._holding(model)
         self._codes = {label: code for code, label in enumerate(model.labels.tolist())}
         return self._holding(
             model, RowBuffer(model, type(model).learn, model.labels, model.schema.width)
@@ -117,10 +149,20 @@ class GaussianEstimator(BaseEstimator, Generic[Core]):
             return False
 
     def _unlearn(self, X: Data, y: Data, weights: Data) -> Self:
-        return self._holding(self.model_.unlearn(Batch.of(self._rows(X), y, weights)))
+        return self._holding(self.model_.unlearn(self._batch(X, y, weights)))
+
+    def _batch(self, X: Data, y: Data, weights: Data, groups: Data = None) -> Batch:
+        """Rows to learn or to take back."""
+        rows = self.model_.schema.rows(_two_dimensional(X))
+        return Batch.of(rows, y, weights, group_cells(X, groups))
 
     def _rows(self, X: Data) -> Rows:
-        return (self._model or self.model_).schema.rows(_two_dimensional(X))
+        """Rows to score."""
+        schema = self.model_.schema
+        rows = schema.rows(_two_dimensional(X))
+        for note in schema.notes_on(rows) if rows.levels else ():
+            warnings.warn(note, QuadricWarning, stacklevel=3)
+        return rows
 
     @classmethod
     @cache
@@ -146,6 +188,15 @@ class GaussianEstimator(BaseEstimator, Generic[Core]):
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.sparse = True
         return tags
+
+
+def group_cells(X: Data, groups: Data) -> Data:
+    """Each row's group, from those or from the name of their column."""
+    if not isinstance(groups, str):
+        return groups
+    if (frame := as_frame(X)) is None or not frame.names:
+        raise InputError("X has no named columns, so groups must give each row's group.")
+    return frame.matched((groups,)).columns()[0]
 
 
 def _two_dimensional(X: Data) -> Data:

@@ -31,6 +31,8 @@ class GaussianClassifier(ClassifierMixin, GaussianEstimator[Model]):
             cost 1. `predict` then gives the decision of least risk.
         reject: `predict` gives "undecided" where the largest probability is below this.
         forgetting: Each new row multiplies the weights of all earlier ones by this.
+        categorical: Names or positions of categories that are coded as numbers. A table's text,
+            category and boolean columns need no naming. It takes effect at the next `fit`.
     """
 
     def __init__(
@@ -40,24 +42,35 @@ class GaussianClassifier(ClassifierMixin, GaussianEstimator[Model]):
         costs: Any = None,
         reject: float | None = None,
         forgetting: float | None = None,
+        categorical: Any = None,
     ) -> None:
         self.priors = priors
         self.costs = costs
         self.reject = reject
         self.forgetting = forgetting
+        self.categorical = categorical
 
-    def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
-        """Fit to rows (n, d) and labels (n,), by EM if there are gaps. Weights are frequencies."""
-        return self._fit(X, _labels(y), sample_weight)
+    def fit(self, X: Data, y: Data, sample_weight: Data = None, groups: Data = None) -> Self:
+        """Fit to rows (n, d) and labels (n,), by EM if there are gaps. Weights are frequencies.
+
+        Rows of one of the `groups` (n,), such as repeated measurements of a specimen, are always
+        held out together. It can also be the name of a column, which is then no feature.
+        """
+        return self._fit(X, _labels(y), sample_weight, groups)
 
     def partial_fit(
-        self, X: Data, y: Data, classes: Data = None, sample_weight: Data = None
+        self,
+        X: Data,
+        y: Data,
+        classes: Data = None,
+        sample_weight: Data = None,
+        groups: Data = None,
     ) -> Self:
         """Add rows, which may bring new classes. Rows with gaps take one step of EM.
 
         `classes` is optional: those without rows yet get a column of probability 0.
         """
-        return self._learn(X, _labels(y), sample_weight, classes)
+        return self._learn(X, _labels(y), sample_weight, classes, groups)
 
     def unlearn(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
         """Remove rows that were learned, in place. If that cannot be done, nothing changes."""
@@ -94,15 +107,21 @@ class GaussianClassifier(ClassifierMixin, GaussianEstimator[Model]):
         right = to_host(model.rule.choices(batch.rows)) == truth
         return float(np.average(right, weights=batch.weights))
 
-    def leave_one_out(self, X: Data, y: Data, sample_weight: Data = None) -> Array:
+    def leave_one_out(
+        self, X: Data, y: Data, sample_weight: Data = None, groups: Data = None
+    ) -> Array:
         """Each training row's probabilities, (n, K), from the model without it; priors stay fixed.
 
         A fitted model takes some or all of its own rows. An unfitted one stays unfitted, and
-        answers for a fit to these rows.
+        answers for a fit to these rows. With `groups`, a row's whole group is left out.
         """
         if self._model is None:
-            return clone(self).fit(X, y, sample_weight).leave_one_out(X, y, sample_weight)
-        batch = Batch.of(self._rows(X), _labels(y), sample_weight)
+            return (
+                clone(self)
+                .fit(X, y, sample_weight, groups)
+                .leave_one_out(X, y, sample_weight, groups)
+            )
+        batch = self._batch(X, _labels(y), sample_weight, groups)
         return beside(X, leave_one_out(self.model_, batch))
 
     def boundary(self, a: Any = None, b: Any = None) -> Quadric:

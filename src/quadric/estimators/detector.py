@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from sklearn.base import OutlierMixin
 
 from quadric.data.device import Array, beside
 from quadric.data.rows import Data
-from quadric.decide.typicality import contributions
 from quadric.detector import Detector
 from quadric.estimators.base import GaussianEstimator
 
@@ -23,6 +22,7 @@ class GaussianDetector(OutlierMixin, GaussianEstimator[Detector]):
         alpha: The share of new rows from the same Gaussian that are flagged. It is exact with
             more rows than features, and calibrated on held-out rows otherwise.
         forgetting: Each new row multiplies the weights of all earlier ones by this.
+        categorical: Names or positions of categories that are coded as numbers.
 
     >>> rows = np.random.default_rng(0).normal(size=(50, 3))
     >>> GaussianDetector().fit(rows).predict([[0, 0, 0], [0, 9, 0]])
@@ -31,9 +31,12 @@ class GaussianDetector(OutlierMixin, GaussianEstimator[Detector]):
 
     unfitted = Detector()
 
-    def __init__(self, alpha: float = 0.01, *, forgetting: float | None = None) -> None:
+    def __init__(
+        self, alpha: float = 0.01, *, forgetting: float | None = None, categorical: Any = None
+    ) -> None:
         self.alpha = alpha
         self.forgetting = forgetting
+        self.categorical = categorical
 
     def fit(self, X: Data, y: None = None, sample_weight: Data = None) -> Self:
         """Fit to rows (n, d), by EM if there are gaps. `y` is ignored."""
@@ -77,7 +80,7 @@ class GaussianDetector(OutlierMixin, GaussianEstimator[Detector]):
 
         It is 0 for a gap, and infinite for a departure from what was always constant.
         """
-        return beside(X, contributions(self.model_.law, self._rows(X)))
+        return beside(X, self.model_.contributions(self._rows(X)))
 
     @property
     def offset_(self) -> float:
@@ -91,7 +94,7 @@ class GaussianDetector(OutlierMixin, GaussianEstimator[Detector]):
 
     def _scores(self, X: Data) -> np.ndarray:
         law = self.model_.law
-        distances, ranks = law.distances(self._rows(X))
+        distances, ranks = law.distances(self.model_.encoding.rows(self._rows(X)))
         if (partial := np.flatnonzero(ranks[:, 0] < law.gaussians.rank)).size:
             distances[partial] = law.distance_at(law.p_values(distances[partial], ranks[partial]))
         scores = np.minimum(distances, _FARTHEST, out=distances)[:, 0]

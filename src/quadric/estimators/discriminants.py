@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from quadric.data.device import Array
-from quadric.data.rows import Data, as_rows
+from quadric.data.rows import Data
 from quadric.decide.projection import Projection, transform
 from quadric.estimators.classifier import GaussianClassifier
 from quadric.families.auto.family import Auto
@@ -70,8 +70,15 @@ class QuadraticDiscriminant(GaussianClassifier):
         costs: Any = None,
         reject: float | None = None,
         forgetting: float | None = None,
+        categorical: Any = None,
     ) -> None:
-        super().__init__(priors=priors, costs=costs, reject=reject, forgetting=forgetting)
+        super().__init__(
+            priors=priors,
+            costs=costs,
+            reject=reject,
+            forgetting=forgetting,
+            categorical=categorical,
+        )
         self.pooling = pooling
         self.shrinkage = shrinkage
         self.divisor = divisor
@@ -104,18 +111,23 @@ class LinearDiscriminant(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Gaus
         costs: Any = None,
         reject: float | None = None,
         forgetting: float | None = None,
+        categorical: Any = None,
     ) -> None:
-        super().__init__(priors=priors, costs=costs, reject=reject, forgetting=forgetting)
+        super().__init__(
+            priors=priors,
+            costs=costs,
+            reject=reject,
+            forgetting=forgetting,
+            categorical=categorical,
+        )
         self.shrinkage = shrinkage
         self.divisor = divisor
         self.n_components = n_components
 
     def transform(self, X: Data) -> Array:
         """Fisher's discriminant coordinates, (n, components). Gaps are imputed first."""
-        model = self.model_
-        return transform(
-            self._projection, self._rows(X), lambda rows: model.impute(as_rows(rows)).mean
-        )
+        model, rows = self.model_, self._rows(X)
+        return transform(self._projection, model.encoding.rows(rows), model.filled)
 
     @property
     def coef_(self) -> np.ndarray:
@@ -178,8 +190,15 @@ class BayesianDiscriminant(GaussianClassifier):
         costs: Any = None,
         reject: float | None = None,
         forgetting: float | None = None,
+        categorical: Any = None,
     ) -> None:
-        super().__init__(priors=priors, costs=costs, reject=reject, forgetting=forgetting)
+        super().__init__(
+            priors=priors,
+            costs=costs,
+            reject=reject,
+            forgetting=forgetting,
+            categorical=categorical,
+        )
         self.prior = prior
 
 

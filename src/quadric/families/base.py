@@ -33,6 +33,8 @@ class Family(ABC):
     needs: ClassVar[Needs] = Needs()
     parameter_names: ClassVar[tuple[str, ...]] = ()
     """The fields that users set. The estimator, the command and the model file use these names."""
+    contrasts: ClassVar[bool] = True
+    """Whether a category's first level has no indicator, as in R's formulas."""
     default_priors: ClassVar[str | None] = None
     em_tolerance: ClassVar[float] = 1e-7
 
@@ -54,12 +56,14 @@ class Family(ABC):
         """Raise if a parameter is wrong, whatever the rows are or for this model's."""
 
     def rule(self, model: Training) -> Rule:
-        """What scores new rows, before any costs."""
-        return Rule(model.estimate.densities, model.priors)
+        """What scores new rows, before any costs and the encoding."""
+        return Rule(
+            model.estimate.densities, model.priors, level_scores=model.frequencies.log_tables
+        )
 
     def notes(self, model: Training) -> list[str]:
         """What the user should know about the fit."""
-        return constant_notes(model.scaled) + list(model.estimate.notes)
+        return constant_notes(model) + list(model.estimate.notes)
 
     def description(self, model: Training) -> list[str]:
         """What the family chose for itself, in words."""
@@ -112,8 +116,9 @@ class Family(ABC):
         return cls(**{name: record[name] for name in cls.parameter_names})
 
 
-def constant_notes(scaled: ScaledMoments) -> list[str]:
+def constant_notes(model: Training) -> list[str]:
     """A note on the columns that never varied, if there are any."""
-    if scaled.live.all():
+    constant, encoding = np.flatnonzero(~model.scaled.live), model.encoding
+    if not len(constant) or encoding.columns[0] < 0:
         return []
-    return [f"Left out as constant: {columns_named(scaled.names, np.flatnonzero(~scaled.live))}."]
+    return [f"Left out as constant: {columns_named(encoding.names, constant)}."]

@@ -29,7 +29,7 @@ def in_closed_form(
     length, classes = batch.rows.length, len(model.priors)
     result, step = (
         np.empty((length, classes)),
-        max(256, (1 << 15) // max(classes, batch.rows.width // 4)),
+        max(256, (1 << 15) // max(classes, model.scaled.width // 4)),
     )
 
     def fill(start: int, stop: int) -> None:
@@ -39,8 +39,13 @@ def in_closed_form(
             scores, refit = formula(left)
             refit &= ~np.isnan(left.rows).any(axis=1) if refit.any() else False
             for at in np.flatnonzero(refit).tolist():
-                rest = ScaledMoments(_without_row(model.scaled, batch, first + at, whole))
+                rest = ScaledMoments(
+                    _without_row(model.scaled, model.encoding.batch(batch), first + at, whole)
+                )
                 scores[:, at] = estimate(rest).densities.log_density(left.rows[at : at + 1])[:, 0]
+            if model.frequencies.counted:
+                rows = batch.rows.on_host(first, span.stop)
+                scores += model.frequencies.left_out(rows, left.codes, left.weights)
             result[span] = probabilities_of(model, scores, left, np.inf)
 
     over_spans(fill, length, length * (model.estimate.gaussians.distances.work + 50 * classes))
@@ -48,9 +53,11 @@ def in_closed_form(
 
 
 def left_out_rows(model: Training, batch: Batch, span: slice) -> LeftOut:
-    """A span of the batch, with at most one row's weight of each left out."""
+    """The features of a span of the batch, with at most one row's weight of each left out."""
     weights = np.minimum(batch.row_weights(span) * model.scaled.weight_scale, 1)
-    return LeftOut(batch.rows.on_host(span.start, span.stop), batch.codes[span], weights)
+    return LeftOut(
+        model.encoding.block(batch.rows.on_host(span.start, span.stop)), batch.codes[span], weights
+    )
 
 
 def probabilities_of(model: Training, scores: np.ndarray, left: LeftOut, tail: float) -> np.ndarray:

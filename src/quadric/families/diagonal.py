@@ -16,11 +16,11 @@ from quadric.moments.statistics import Needs
 
 
 class Naive(Family):
-    """A variance for each class and feature."""
+    """A variance for each class and number, and frequencies for each class and category."""
 
     name = "naive"
     title = "Naive Bayes: a Gaussian for each class, with independent features"
-    needs = Needs(DiagonalScatter)
+    needs = Needs(DiagonalScatter, most_indicators=0)
 
     def estimate(self, scaled: ScaledMoments) -> Estimate:
         return diagonal.naive(scaled)

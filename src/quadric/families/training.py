@@ -5,7 +5,9 @@ from typing import Protocol
 import numpy as np
 
 from quadric.data.batch import Batch
+from quadric.data.encoding import Encoding
 from quadric.decide.rule import Rule
+from quadric.estimation.frequencies import Frequencies
 from quadric.estimation.regularised import Estimate
 from quadric.estimation.scaled import ScaledMoments
 
@@ -18,6 +20,14 @@ class Training(Protocol):
         """The class moments."""
 
     @property
+    def encoding(self) -> Encoding:
+        """Turns rows into the features that the moments are of."""
+
+    @property
+    def frequencies(self) -> Frequencies:
+        """The levels of the categories, by class."""
+
+    @property
     def priors(self) -> np.ndarray:
         """The classes' prior probabilities, (K,)."""
 
@@ -27,7 +37,7 @@ class Training(Protocol):
 
     @property
     def sample(self) -> Batch | None:
-        """The sampled rows, coded by the model's classes."""
+        """The sampled rows, in the schema's columns and coded by the model's classes."""
 
     def refitted(self, batch: Batch) -> Rule:
         """The rule of the same family and priors, fitted afresh to other rows."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial, reduce
 from operator import add
@@ -14,14 +14,14 @@ import numpy as np
 from quadric.covariance import FullCovariance, Scatter
 from quadric.covariance.conditioning import Gaps, incomplete_parts
 from quadric.data.batch import NO_LABELS, Batch
+from quadric.data.encoding import Encoding
 from quadric.data.labels import by_class, locate
-from quadric.data.rows import Names, Rows, column_name, columns_named
-from quadric.data.schema import Schema
+from quadric.data.rows import Names, Rows, as_rows, column_name, columns_named
 from quadric.data.source import Source
 from quadric.densities import Densities
 from quadric.errors import InputError, QuadricWarning
+from quadric.fitting.observed import Observed
 from quadric.moments import ClassMoments, Moments
-from quadric.moments.incomplete import IncompleteRows, in_parts
 from quadric.moments.statistics import Needs, Statistics
 
 MOST_STEPS = 300
@@ -64,7 +64,7 @@ def complete(
         )
     if statistics.unlabelled:
         notes.append(f"Rows left out for having no label: {statistics.unlabelled:,}.")
-    return Statistics(statistics.needs, statistics.schema, moments, statistics.sample), notes
+    return statistics.completed(moments), notes
 
 
 def _completed_moments(
@@ -74,22 +74,27 @@ def _completed_moments(
     tolerance: float | None,
 ) -> tuple[ClassMoments, list[str]]:
     known, incomplete = statistics.moments, statistics.incomplete
-    if not incomplete:
+    if not incomplete.rows:
         return known, []
-    guide, seen, notes = _starting_guide(known, incomplete, statistics.schema.names)
-    held = incomplete.held and [_Grouped(batch) for batch in incomplete.held]
+    reader = _Reader(Encoding(statistics.schema), statistics.needs.forgetting, known.structure)
+    if incomplete.held:
+        observed = reduce(add, map(reader.observed, incomplete.held))
+        held = [_Grouped(part) for batch in incomplete.held for part in reader.parts(batch)]
+    else:
+        observed, held = source.fold(reader.observed), []
+    guide, seen, notes = _starting_guide(known, observed, reader.encoding.names)
 
     def step(densities: Densities | None) -> ClassMoments:
         now = guide._replace(densities=densities)
         if held:
             return reduce(add, (part.expected(now) for part in held), known)
-        return known + source.fold(partial(_expected, now, statistics.needs)).moments
+        return known + source.fold(partial(reader.expected, now)).moments
 
     if not known.scatter.correlated:  # EM's limit then has a formula
         return _with_unseen_spread(step(None), seen), notes
     enough = 0 if tolerance is None else 2 * known.width
     moments = known
-    if known.count[locate(incomplete.labels, known.labels)].min() <= enough:
+    if known.count[locate(observed.labels, known.labels)].min() <= enough:
         moments = _with_unseen_spread(step(None), seen)
     for _ in range(MOST_STEPS):
         earlier, moments = moments, step(estimate(moments))
@@ -151,13 +156,40 @@ class _Grouped:
         return replace(moments, scatter=moments.scatter + spread, incomplete=moments.count)
 
 
-def _expected(guide: _Guide, needs: Needs, batch: Batch) -> Statistics:
-    aged = batch.aged(needs.forgetting)
-    parts = (_Grouped(part).expected(guide) for part in in_parts(aged, aged.incomplete()))
-    moments = reduce(
-        add, parts, ClassMoments.empty(batch.labels, batch.rows.width, guide.structure)
-    )
-    return Statistics(needs, Schema.of(batch.rows), moments, fading=needs.forgetting**batch.steps)
+class _Expected(NamedTuple):
+    """The moments expected of consecutive rows. Adding later ones fades these by their `fading`."""
+
+    moments: ClassMoments
+    fading: float
+
+    def __add__(self, later: _Expected) -> _Expected:  # type: ignore[override]
+        moments = self.moments.faded(later.fading) + later.moments
+        return _Expected(moments, self.fading * later.fading)
+
+
+class _Reader(NamedTuple):
+    """What EM takes from each batch of its source."""
+
+    encoding: Encoding
+    forgetting: float
+    structure: type[Scatter]
+
+    def parts(self, batch: Batch) -> Iterator[Batch]:
+        """The features of the incomplete rows, a bounded number at a time."""
+        aged, step = batch.aged(self.forgetting), max(1, (1 << 22) // self.encoding.width)
+        index = np.flatnonzero(aged.incomplete())
+        for first in range(0, len(index), step):
+            part = aged.taken(index[first : first + step])
+            yield replace(part, rows=as_rows(self.encoding.block(part.rows.array)))
+
+    def observed(self, batch: Batch) -> Observed:
+        pairs, fading = self.structure.correlated, self.forgetting**batch.steps
+        return Observed.of(batch.labels, self.encoding.width, self.parts(batch), pairs, fading)
+
+    def expected(self, guide: _Guide, batch: Batch) -> _Expected:
+        none = ClassMoments.empty(batch.labels, self.encoding.width, self.structure)
+        moments = reduce(add, (_Grouped(part).expected(guide) for part in self.parts(batch)), none)
+        return _Expected(moments, self.forgetting**batch.steps)
 
 
 def _with_unseen_spread(filled: ClassMoments, seen: np.ndarray) -> ClassMoments:
@@ -175,13 +207,13 @@ def _with_unseen_spread(filled: ClassMoments, seen: np.ndarray) -> ClassMoments:
 
 
 def _starting_guide(
-    known: ClassMoments, observed: IncompleteRows, names: Names
+    known: ClassMoments, observed: Observed, names: Names
 ) -> tuple[_Guide, np.ndarray, list[str]]:
     """A guide by observed means, the weight behind those, and notes on what rows cannot tell."""
     count = known.count[:, None] + np.zeros(known.width)
     extreme = np.where(count > 0, known.mean, np.inf), np.where(count > 0, -known.mean, np.inf)
     cells = np.stack([count, count * known.mean, *extreme], axis=1)
-    both = IncompleteRows(known.labels, cells) + observed
+    both = Observed(known.labels, cells) + observed
     count, total, least, most = both.cells.swapaxes(0, 1)
     if (blank := count.sum(axis=0) == 0).any():
         raise InputError(

@@ -9,7 +9,6 @@ import numpy as np
 from quadric.covariance import SCATTERS, Scatter
 from quadric.data.batch import Batch
 from quadric.data.labels import encode, union
-from quadric.data.rows import column_name
 from quadric.errors import InputError
 from quadric.passes.accumulate import accumulate, class_counts
 from quadric.saved import Record, numbers, require
@@ -79,10 +78,7 @@ class ClassMoments:
         """A batch's moments. A gap is an error, which ends with `remedy`."""
         moments = cls.of(batch, structure)
         if moments is None:
-            row = int(batch.incomplete().argmax())
-            column = int(np.isnan(batch.rows.on_host(row, row + 1)).argmax())
-            place = f"Row {batch.rows.first + row}, {column_name(batch.rows.names, column)}"
-            raise InputError(f"{place} is missing (NaN). {remedy}")
+            batch.refuse_gaps(remedy)
         return moments
 
     @classmethod
@@ -162,10 +158,13 @@ class ClassMoments:
         changes = {name: getattr(self, name)[kept] for name in ("labels", *_PER_CLASS)}
         return replace(self, scatter=self.scatter.of_classes(kept), **changes)
 
-    def of_columns(self, columns: list[int]) -> ClassMoments:
-        """The moments of these columns, in this order."""
-        changes = {name: getattr(self, name)[..., columns] for name in _PER_FEATURE}
-        return replace(self, scatter=self.scatter.of_columns(columns), **changes)
+    def of_columns(self, columns: np.ndarray | list[int]) -> ClassMoments:
+        """The moments of these columns, in this order. Column −1 is one of zeros."""
+        self.scatter.check_size(len(self.labels), len(columns))
+        known, scatter = np.asarray(columns) >= 0, self.scatter.of_columns(columns)
+        scatter.clear(np.broadcast_to(~known, scatter.diagonal.shape))
+        changes = {n: np.where(known, getattr(self, n)[..., columns], 0.0) for n in _PER_FEATURE}
+        return replace(self, scatter=scatter, **changes)
 
     def saved(self) -> Record:
         """The moments' record."""

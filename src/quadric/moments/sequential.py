@@ -12,7 +12,8 @@ import numpy as np
 from quadric.covariance import FullScatter
 from quadric.data.batch import NO_LABELS, Batch, check_forgetting, merged_forgetting
 from quadric.data.buffer import RowBuffer
-from quadric.data.rows import Data, Names, as_rows, positions
+from quadric.data.frames import positions
+from quadric.data.rows import Data, Names, as_rows
 from quadric.data.schema import restored_names
 from quadric.errors import InputError
 from quadric.moments.classwise import ClassMoments
@@ -101,7 +102,7 @@ class Moments(Saved):
     def update(self, rows: Data, weights: Data = None) -> Self:
         """Add rows × features in place, as if one by one, and return self."""
         known = self.classwise
-        batch = Batch.of(rows, None, weights, self.names, self._width)
+        batch = Batch.of(as_rows(rows, self.names, self._width), None, weights)
         if batch.rows.length or known or batch.rows.width > 1:
             self._settled, self._buffer = _added(self.forgetting, known, batch), None
             self.names = self.names or batch.rows.names

@@ -3,19 +3,23 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from quadric.covariance import FullScatter, Scatter, SharedScatter
 from quadric.data.batch import Batch
-from quadric.data.labels import check_target
+from quadric.data.encoding import MOST_INDICATORS, Encoding
+from quadric.data.labels import check_target, encode
 from quadric.data.schema import Schema
 from quadric.errors import InputError
 from quadric.moments.classwise import ClassMoments
 from quadric.moments.incomplete import NO_GAPS, IncompleteRows
+from quadric.moments.level_counts import NO_COUNTS, LevelCounts
 from quadric.moments.removal import subtract
 from quadric.moments.sample import NO_SAMPLE, Sample, sample_capacity
+from quadric.saved import Record, numbers, require
 
 
 @dataclass(frozen=True)
@@ -25,6 +29,7 @@ class Needs:
     Attributes:
         scatter: How much of the scatter.
         most_cells: Past this many cells in a matrix per class, the matrices are pooled.
+        most_indicators: A category of more levels than this is only counted.
         sampled: Whether to take a full sample of the rows.
         local: Whether the rows are in this process, where keeping a few more costs nothing.
         vetted: Whether to refuse a target that is plainly no set of classes before allocating.
@@ -32,6 +37,7 @@ class Needs:
 
     scatter: type[Scatter] = FullScatter
     most_cells: float = math.inf
+    most_indicators: int = MOST_INDICATORS
     forgetting: float = 1.0
     sampled: bool = False
     local: bool = True
@@ -47,14 +53,16 @@ class Statistics:
     """Of consecutive rows. Adding later ones multiplies the weights of these by their `fading`.
 
     Attributes:
-        moments: Of the complete rows, until EM has added what it expects of the `incomplete` ones.
-        sample: Some of the rows seen since the statistics were made or loaded.
+        moments: Of the features of `Encoding(schema)`. Of the complete rows only, until EM has
+            added what it expects of the `incomplete` ones.
+        sample: Some of the rows that were seen since any loading, in the schema's columns.
         unlabelled: How many rows were left out for having no label.
     """
 
     needs: Needs
     schema: Schema
     moments: ClassMoments
+    counts: LevelCounts = NO_COUNTS
     sample: Sample = NO_SAMPLE
     incomplete: IncompleteRows = NO_GAPS
     unlabelled: int = 0
@@ -63,62 +71,164 @@ class Statistics:
     @classmethod
     def of(cls, batch: Batch, needs: Needs) -> Statistics:
         """One pass over a batch."""
-        classes, width = len(batch.labels), batch.rows.width
-        structure, aged = needs.structure(classes, width), batch.aged(needs.forgetting)
-        if needs.vetted and classes > 2:
-            # In one batch of a stream, distinct labels may yet repeat; that is worth some memory.
-            costly = math.prod(structure.shape(classes, width)) > 1 << 25
-            check_target(batch.labels, batch.rows.length if costly else np.inf)
-        moments, incomplete = ClassMoments.of(aged, structure), NO_GAPS
-        if moments is None:
-            gapped = aged.incomplete()
-            moments = ClassMoments.of_complete(aged.without(gapped), structure)
-            # Held rows would not age with the batches that follow them.
-            hold = needs.local and needs.forgetting == 1
-            incomplete = IncompleteRows.of(aged, gapped, structure.correlated, hold)
+        aged, schema = batch.aged(needs.forgetting), Schema.of(batch.rows)
+        counts = found = LevelCounts.of(aged, schema)
+        if schema.categories:
+            occurring = _within_needs(replace(schema, categories=found.occurring(schema)), needs)
+            counts, schema = found.recoded(schema, occurring), occurring
+        moments, incomplete = _moments_of_complete_rows(aged, Encoding(schema), needs)
         fading = 1.0 if needs.forgetting == 1 else needs.forgetting**batch.steps
-        sample, schema = _sample(aged, needs), Schema.of(batch.rows)
-        return cls(needs, schema, moments, sample, incomplete, batch.unlabelled, fading)
+        sample = _sample(aged, needs)
+        return cls(needs, schema, moments, counts, sample, incomplete, batch.unlabelled, fading)
 
     def __add__(self, later: Statistics) -> Statistics:
-        moments = self.moments.faded(later.fading) + later.moments
+        schema = _within_needs(self.schema | later.schema, later.needs)
+        ours, theirs = self._recoded(schema), later._recoded(schema)
+        moments = ours.moments.faded(later.fading) + theirs.moments
         if not later.needs.structure(len(moments.labels), moments.width).per_class:
             moments = moments.pooled()
         return Statistics(
             later.needs,
-            self.schema | later.schema,
+            schema,
             moments,
+            ours.counts.faded(later.fading) + theirs.counts,
             self.sample.faded(later.fading) + later.sample,
             self.incomplete + later.incomplete,
             self.unlabelled + later.unlabelled,
             self.fading * later.fading,
         )
 
-    def of_target(self, target: object) -> Statistics:
-        """The statistics with the name of their labels' column noted, if it has one."""
-        named = isinstance(target, str)
-        return replace(self, schema=replace(self.schema, target=str(target))) if named else self
+    def completed(self, moments: ClassMoments) -> Statistics:
+        """As a model keeps them, once `moments` cover the incomplete rows too."""
+        return Statistics(self.needs, self.schema, moments, self.counts, self.sample)
+
+    def with_roles(self, target: object, group: object) -> Statistics:
+        """With the names of the labels' and the groups' columns noted, where they have any."""
+        if target is None and group is None:
+            return self
+        target, group = (name if isinstance(name, str) else None for name in (target, group))
+        return replace(self, schema=replace(self.schema, target=target, group=group))
 
     def merged(self, other: Statistics) -> Statistics:
         """The statistics of the rows of both, whose columns are matched by name."""
         order = self.schema.positions_in(other.schema)
-        if order != sorted(order):
-            moments, sample = other.moments.of_columns(order), other.sample.of_columns(order)
-            other = replace(other, moments=moments, sample=sample)
-        return replace(self, schema=self.schema.named_like(other.schema)) + other
+        named = replace(self.schema, names=self.schema.names or other.schema.names)
+        return replace(self, schema=named) + (
+            other if order == sorted(order) else other._reordered(order)
+        )
 
     def without(self, batch: Batch) -> Statistics:
-        """The statistics less these rows. A class that loses all of its rows is dropped."""
-        remedy = "What such a row added depended on the other rows. Fit again without it."
-        removed = ClassMoments.of_complete(batch, self.moments.structure, remedy)
-        rest = subtract(self.moments, removed, self.schema.names)
+        """The statistics less these rows. A class or a level that loses all its rows is dropped."""
+        part = Statistics.of(
+            batch, replace(self.needs, sampled=False, local=False, vetted=False, forgetting=1)
+        )
+        if part.incomplete.rows:
+            remedy = "What such a row added depended on the other rows. Fit again without it."
+            batch.refuse_gaps(remedy)
+        if self.schema | part.schema != self.schema:
+            raise InputError("Cannot remove these rows: their levels are not among those added.")
+        part = part._recoded(self.schema)
+        rest = subtract(self.moments, part.moments, Encoding(self.schema).names)
         if not rest.count.any():
             raise InputError("Cannot unlearn all of a model's rows.")
-        moments = rest.only((rest.count > 0) | (self.moments.count == 0))
-        return replace(self, moments=moments, sample=self.sample.without(batch))
+        moments, counts = (
+            rest.only((rest.count > 0) | (self.moments.count == 0)),
+            self.counts - part.counts,
+        )
+        less = replace(self, moments=moments, counts=counts, sample=self.sample.without(batch))
+        return less._recoded(replace(self.schema, categories=counts.occurring(self.schema)))
+
+    def relabelled(self, respell: Callable[[np.ndarray], np.ndarray]) -> Statistics:
+        """The statistics of a loaded model, with their labels spelled anew."""
+        labels, places = encode(respell(self.moments.labels))
+        if len(labels) < len(places):
+            raise InputError("Two of its classes are the same number. Name this model first.")
+        counts = replace(self.counts.over(self.moments.labels), labels=labels[places])
+        return replace(self, moments=self.moments.placed(labels, places), counts=counts)
+
+    def saved(self) -> Record:
+        """The record of all but the rows."""
+        tables = list(self.counts.over(self.moments.labels).tables.values())
+        return {
+            "schema": self.schema.saved(),
+            "moments": self.moments.saved(),
+            "level_counts": tables,
+        }
+
+    @classmethod
+    def restored(cls, record: Record) -> Statistics:
+        """The inverse of `saved`."""
+        schema, moments = (
+            Schema.restored(record["schema"]),
+            ClassMoments.restored(record["moments"]),
+        )
+        require(schema.width - len(schema.categories) <= moments.width, "width")
+        require(Encoding(schema).width == moments.width and moments.count.any(), "moments")
+        tables = {
+            at: numbers(
+                {"level_counts": table}, "level_counts", (len(moments.labels), len(levels)), 0
+            )
+            for (at, levels), table in zip(
+                schema.levels.items(), record["level_counts"], strict=True
+            )
+        }
+        return cls(Needs(), schema, moments, LevelCounts(moments.labels, tables))
+
+    def _recoded(self, schema: Schema) -> Statistics:
+        """Under other levels. The indicator of a level that these rows lack is 0 in them all."""
+        if schema.categories == self.schema.categories:
+            return self
+        moments = self.moments.of_columns(Encoding(self.schema).positions_of(Encoding(schema)))
+        counts = self.counts.recoded(self.schema, schema)
+        return replace(self, schema=schema, moments=moments, counts=counts)
+
+    def _reordered(self, order: list[int]) -> Statistics:
+        schema = self.schema.of_columns(order)
+        moments = self.moments.of_columns(
+            Encoding(self.schema).positions_of(Encoding(schema), order)
+        )
+        counts = replace(
+            self.counts, tables={at: self.counts.tables[order[at]] for at in schema.categories}
+        )
+        return replace(
+            self,
+            schema=schema,
+            moments=moments,
+            counts=counts,
+            sample=self.sample.of_columns(order),
+        )
 
 
 NO_STATISTICS = Statistics(Needs(), Schema(0), ClassMoments.empty(np.empty(0), 0, FullScatter))
+
+
+def _within_needs(schema: Schema, needs: Needs) -> Schema:
+    """The schema with its categories of too many levels counted."""
+    many = {
+        at: replace(each, counted=True)
+        for at, each in schema.categories.items()
+        if not each.counted and len(each.levels) > needs.most_indicators
+    }
+    return replace(schema, categories=schema.categories | many) if many else schema
+
+
+def _moments_of_complete_rows(
+    batch: Batch, encoding: Encoding, needs: Needs
+) -> tuple[ClassMoments, IncompleteRows]:
+    classes, features = len(batch.labels), encoding.batch(batch)
+    structure = needs.structure(classes, encoding.width)
+    if needs.vetted and classes > 2:
+        # In one batch of a stream, distinct labels may yet repeat; that is worth some memory.
+        costly = math.prod(structure.shape(classes, encoding.width)) > 1 << 25
+        check_target(batch.labels, batch.rows.length if costly else np.inf)
+    # A gap among numbers shows in their sums. One in a category may show in no feature.
+    if not batch.rows.levels and (moments := ClassMoments.of(features, structure)) is not None:
+        return moments, NO_GAPS
+    if not (gapped := batch.incomplete()).any():
+        return ClassMoments.of_complete(features, structure), NO_GAPS
+    hold = needs.local and needs.forgetting == 1  # held rows would not age with later batches
+    moments = ClassMoments.of_complete(features.without(gapped), structure)
+    return moments, IncompleteRows.of(batch, gapped, hold)
 
 
 def _sample(batch: Batch, needs: Needs) -> Sample:

@@ -80,6 +80,7 @@ class Oddities:
     def add(self, batch: Batch) -> None:
         """Take the next batch."""
         for rows, codes, weights, index in blocks(self._model, batch):
+            rows = self._model.encoding.block(rows)
             chances, distances = own_typicality(self._model, rows, codes, self._training)
             self.flagged += weights @ (chances < self._model.parameters.get("alpha", 0))
             self.weight += weights @ np.isfinite(chances)
@@ -97,7 +98,7 @@ class Oddities:
         spread = np.sqrt(moments.scatter.diagonal[k % len(moments.scatter.diagonal)])
         with np.errstate(divide="ignore", invalid="ignore"):
             column = int(np.nan_to_num(np.abs(row - moments.mean[k]) / spread, nan=-1).argmax())
-        name = self._model.schema.shown_names[column]
+        name = self._model.encoding.shown_names[column]
         return moments.labels[k], name, row[column], moments.mean[k, column]
 
 
@@ -106,12 +107,15 @@ def shapes(model: Learner, drawn: Drawn, training: bool) -> list[Shape]:
     totals = np.bincount(drawn.codes, drawn.stands_for, len(model.labels) + 1)[:-1]
     totals *= model.moments.count > 0
     fair = not flattered(model, training)
-    names, found = model.schema.shown_names, []
+    names, found = model.encoding.shown_names, []
     for k in np.sort(np.argsort(-totals, kind="stable")[:_MOST_CLASSES]):
         if not totals[k]:
             continue
         own = drawn.codes == k
-        rows, weights = drawn.values[own], drawn.weights[own] / drawn.weights[own].sum()
+        rows, weights = (
+            model.encoding.block(drawn.values[own]),
+            drawn.weights[own] / drawn.weights[own].sum(),
+        )
         chances, _ = own_typicality(model, rows, drawn.codes[own], training)
         order = np.argsort(chances)
         shares = np.cumsum(weights[order])

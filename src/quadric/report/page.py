@@ -94,10 +94,12 @@ def _views(model: Learner, drawn: Drawn, features: list[Importance]) -> list[Pic
     thinning, width = Thinning(len(model.labels) + 1, MOST_POINTS), model.moments.width
     thinning.add(drawn.values, drawn.codes, drawn.weights)
     fewer = (thinning.drawn() or drawn)._replace(total=drawn.total)
-    planes = [plane.of_discriminants(model, fewer.values)] if width > 2 else []
-    if width <= 2 or len(features) >= 2:
-        best = range(width) if width <= 2 else [each.column for each in features[:2]]
-        planes.append(plane.of_features(model, fewer.values, best, None))
+    points = model.encoding.block(fewer.values)
+    numbers = [each.column for each in features if each.column not in model.schema.categories]
+    planes = [plane.of_discriminants(model, points)] if width > 2 else []
+    if width <= 2 or len(numbers) >= 2:
+        best = range(width) if width <= 2 else [model.schema.shown_names[at] for at in numbers[:2]]
+        planes.append(plane.of_features(model, points, best, None))
     pictures = []
     for each in planes:
         with suppress(InputError):  # the two features may never be observed together

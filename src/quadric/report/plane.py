@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from quadric.data.rows import as_rows
+from quadric.data.schema import Schema
 from quadric.errors import InputError
 from quadric.learner import Learner
 from quadric.model import Model
@@ -37,8 +37,10 @@ def of_features(
     model: Learner, rows: np.ndarray, features: Sequence[str | int], at: np.ndarray | None
 ) -> Plane:
     """Two features (or a model's only one), with the others integrated out or fixed `at` (d,)."""
-    names, width = model.schema.shown_names, model.schema.width
-    chosen = [] if isinstance(features, str) else [model.schema.position(f) for f in features]
+    names, width = model.encoding.shown_names, model.encoding.width
+    chosen = (
+        [] if isinstance(features, str) else [Schema(width, names).position(f) for f in features]
+    )
     if not len(chosen) == len(set(chosen)) == min(2, width):
         raise InputError(f"features must be two different columns, not {features!r}.")
     basis, points = np.zeros((2, width)), np.zeros((len(rows), 2))
@@ -58,7 +60,7 @@ def of_discriminants(model: Learner, rows: np.ndarray) -> Plane:
     """Fisher's first two coordinates; where there are fewer, principal components of the rest."""
     scaled, width = model.scaled, model.moments.width
     if np.isnan(rows).any():
-        rows = model.impute(as_rows(rows)).mean
+        rows = model.filled(rows)
     scalings = _discriminants(model)
     names = [f"Discriminant {at + 1}" for at in range(scalings.shape[1])]
     centred = rows - scaled.overall_mean

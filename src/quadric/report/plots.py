@@ -51,12 +51,13 @@ def boundary(
         thinning.add(rows, codes, weights)
     if (drawn := thinning.drawn()) is None:
         raise InputError("There is nothing to draw: no row has a label.")
+    points = core.encoding.block(drawn.values)
     if features is None and width > 2:
-        view = plane.of_discriminants(core, drawn.values)
+        view = plane.of_discriminants(core, points)
     else:
-        fixed = None if at is None else core.schema.rows(at).on_host(0, 1)[0]
+        fixed = None if at is None else core.encoding.rows(core.schema.rows(at)).on_host(0, 1)[0]
         chosen = range(width) if features is None else features
-        view = plane.of_features(core, drawn.values, chosen, fixed)
+        view = plane.of_features(core, points, chosen, fixed)
     return draw_regions(canvas.axes(ax), core, view, drawn)
 
 

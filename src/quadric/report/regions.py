@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from quadric.data.rows import as_rows
+from quadric.decide.typicality import p_values
 from quadric.detector import Detector
 from quadric.errors import InputError
 from quadric.learner import Learner
@@ -116,12 +117,12 @@ def _shade(ax: Axes, model: Learner, plane: Plane, limits: np.ndarray) -> list[t
     parts = np.array_split(grid, 1 + len(grid) * width // (1 << 20))
     rows = (as_rows(plane.base + part @ plane.basis) for part in parts)
     if isinstance(model, Detector):
-        chances = np.concatenate([model.typicality(part) for part in rows])
+        chances = np.concatenate([p_values(model.laws, part, 1)[:, 0] for part in rows])
         margin = np.log(np.maximum(chances, _TINY) / model.alpha)
         regions = [(margin, canvas.colour(0), f"typical at alpha = {model.alpha:g}")]
     else:
         assert isinstance(model, Model)
-        logs = np.vstack([model.rule.log_probabilities(part) for part in rows])
+        logs = np.vstack([model.rule.on_features.log_probabilities(part) for part in rows])
         regions = list(_margins(model, np.maximum(logs, -1e200)))
     entries, patch = [], canvas.require("matplotlib.patches").Patch
     for margin, colour, label in regions:

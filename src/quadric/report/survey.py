@@ -29,13 +29,15 @@ class Survey(NamedTuple):
 
 def survey(model: Learner, batches: Iterable[Batch]) -> Survey:
     """Read the rows once."""
-    classes, width, fading = len(model.labels), model.moments.width, model.fading
+    classes, width, fading = len(model.labels), model.encoding.width, model.fading
     thinning = Thinning(classes + 1, min(sample_capacity(width), (1 << 22) // classes))
     places = np.arange(classes + 1)
     moments, gapped = ClassMoments.empty(places, width, DiagonalScatter), np.zeros(width, bool)
+    any_gap = False
     for batch in batches:
         for rows, codes, weights, _ in blocks(model, batch):
             thinning.add(rows, codes, weights)
+            any_gap, rows = any_gap or np.isnan(rows).any(), model.encoding.block(rows)
             gapped |= np.isnan(rows).any(axis=0)
             filled = Batch.coded(np.nan_to_num(rows), places, codes, weights).aged(fading)
             moments = moments.faded(fading ** len(rows)) + ClassMoments.of_complete(
@@ -43,7 +45,9 @@ def survey(model: Learner, batches: Iterable[Batch]) -> Survey:
             )
     if (drawn := thinning.drawn()) is None:
         raise InputError("There is nothing to report on: no row has a label and a weight above 0.")
-    return Survey(drawn, _same_rows(model, moments, gapped))
+    return Survey(
+        drawn, any_gap == model.moments.incomplete.any() and _same_rows(model, moments, gapped)
+    )
 
 
 def held_out(model: Model, drawn: Drawn, tally: Tally) -> Evaluation:
@@ -64,7 +68,7 @@ def held_out(model: Model, drawn: Drawn, tally: Tally) -> Evaluation:
 def _same_rows(model: Learner, moments: ClassMoments, gapped: np.ndarray) -> bool:
     """Whether counts and means agree. In a column with gaps, EM's means are not the rows'."""
     fitted = model.moments
-    if moments.count[-1] or gapped.any() != fitted.incomplete.any():
+    if moments.count[-1]:
         return False
     slack = 1e-6 * np.sqrt(fitted.scatter.diagonal.sum(axis=0) / fitted.count.sum())
     close = np.isclose(moments.mean[:-1], fitted.mean, rtol=1e-12, atol=slack)

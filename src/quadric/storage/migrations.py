@@ -15,7 +15,9 @@ def from_version_1(old: Record) -> Record:
     settings, moments, calibration = old["settings"], _moments(old["moments"]), old["calibration"]
     schema = {"width": moments["mean"].shape[1], "names": old["names"], "target": old["target"]}
     shared = {
-        "schema": schema,
+        "schema": schema | {"categories": [], "group": None},
+        "level_counts": [],
+        "categorical": None,
         "moments": moments,
         "forgetting": settings["forgetting"],
         "calibration": calibration and calibration | {"minus_log_p": calibration["surprises"]},

@@ -42,6 +42,7 @@ class Auto(Family):
     name = "auto"
     title = "The default model, a learned blend of linear, quadratic and shrunk Gaussian models"
     needs = Needs(most_cells=1 << 25, sampled=True)
+    contrasts = False
     em_tolerance = 1e-3  # its gaps are filled by a stand-in, so more digits would mean nothing
 
     def estimate(self, scaled: ScaledMoments) -> Estimate:
@@ -58,7 +59,7 @@ class Auto(Family):
         return Rule(gaussians, model.priors, blend.tail, tempering)
 
     def notes(self, model: Training) -> list[str]:
-        return constant_notes(model.scaled)
+        return constant_notes(model)
 
     def description(self, model: Training) -> list[str]:
         return in_words(self.chosen_blend(model))
@@ -98,7 +99,7 @@ class Auto(Family):
     def _learned(self, model: Training) -> tuple[Blend, PastLoss]:
         members, labels, scores = Members(model.scaled), model.scaled.moments.labels, None
         if (sample := model.sample) is not None:
-            rows = sample.rows.array, sample.codes, sample.row_weights()
+            rows = model.encoding.block(sample.rows.array), sample.codes, sample.row_weights()
             scores, _ = members.held_out(*rows, model.priors)
         if scores is None and not self.past:
             return default_blend(len(labels)), self.past

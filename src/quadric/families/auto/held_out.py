@@ -21,13 +21,14 @@ def by_folds(model: Training, batch: Batch) -> np.ndarray:
     batch, scaled = batch.taken(np.arange(batch.rows.length)), model.scaled
     rows, folds = batch.rows.array, 10 if scaled.moments.scatter.values.size <= 1 << 16 else 5
     fold = np.empty(len(rows), int)
-    fold[inside_out(scaled, rows, batch.codes)] = np.arange(len(rows)) % folds
+    fold[inside_out(scaled, model.encoding.block(rows), batch.codes)] = np.arange(len(rows)) % folds
     result = np.empty((len(rows), len(model.priors)))
     for held in (fold == each for each in range(min(folds, len(rows)))):
         rest = replace(batch, weights=batch.row_weights() * scaled.weight_scale * ~held)
         # A column whose only values are held out says nothing about them.
         seen = ~np.isnan(rows[rest.row_weights() > 0]).all(axis=0)
-        rule = model.refitted(replace(rest, rows=as_rows(np.where(seen, rows, 0.0))))
+        blank = ~seen & ~np.isin(np.arange(len(seen)), list(model.encoding.schema.categories))
+        rule = model.refitted(replace(rest, rows=as_rows(np.where(blank, 0.0, rows))))
         result[held] = rule.probabilities(as_rows(rows[held]))
     return result
 
@@ -57,9 +58,10 @@ def _blend_for_each_fold(
     length, labels = batch.rows.length, model.scaled.moments.labels
     drawn = np.unique(np.linspace(0, length - 1, min(length, 1 << 15)).astype(np.intp))
     some = batch.taken(drawn)
-    scores, index = members.held_out(some.rows.array, some.codes, some.row_weights(), model.priors)
+    features = model.encoding.block(some.rows.array)
+    scores, index = members.held_out(features, some.codes, some.row_weights(), model.priors)
     fold = np.full(length, _BLEND_FOLDS, np.int8)
-    order = inside_out(model.scaled, some.rows.array[index], some.codes[index])
+    order = inside_out(model.scaled, features[index], some.codes[index])
     fold[drawn[index[order]]] = np.arange(len(index)) % _BLEND_FOLDS
     blends, none = [default_blend(len(labels))] * (_BLEND_FOLDS + 1), PastLoss.none(len(MEMBERS))
     for each in np.unique(fold).tolist():
