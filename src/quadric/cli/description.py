@@ -28,7 +28,11 @@ def describe(model: Learner, pair: tuple[Any, Any] | None = None) -> Result:
     )  # shown in tables
     result: Result = {
         "model": model.name,
-        "settings": {name: value for name, value in settings.items() if value is not None},
+        "settings": {
+            name: value
+            for name, value in settings.items()
+            if value is not None and value is not False
+        },
         "features": model.encoding.shown_names,
         "rows": moments.rows.sum(),
     }

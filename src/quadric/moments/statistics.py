@@ -31,7 +31,7 @@ class Needs:
         most_cells: Past this many cells in a matrix per class, the matrices are pooled.
         most_indicators: A category of more levels than this is only counted.
         sampled: Whether to take a full sample of the rows.
-        local: Whether the rows are in this process, where keeping a few more costs nothing.
+        local: Whether the rows are in this process, where EM may hold the incomplete ones.
         vetted: Whether to refuse a target that is plainly no set of classes before allocating.
     """
 
@@ -232,12 +232,10 @@ def _moments_of_complete_rows(
 
 
 def _sample(batch: Batch, needs: Needs) -> Sample:
-    """A full sample if one is needed, or a few rows where typicality has no exact law."""
+    """A full sample if one is needed, and otherwise enough rows to calibrate typicality."""
     classes, width, latest = len(batch.labels), batch.rows.width, needs.forgetting < 1
     if not (classes and batch.rows.length):
         return NO_SAMPLE
     if needs.sampled:
         return Sample.of(batch, sample_capacity(width), latest)
-    if needs.local and (latest or not needs.scatter.correlated or batch.steps < classes + width):
-        return Sample.of(batch, min(256, max(16, (1 << 21) // width)), latest, quick=True)
-    return NO_SAMPLE
+    return Sample.of(batch, min(2048, max(64, (1 << 21) // width)), latest, quick=True)
