@@ -17,6 +17,7 @@ from dask import config, delayed
 from quadric.data.batch import Batch
 from quadric.data.rows import Data
 from quadric.engines.dask_alignment import Table, aligned, whole_rows
+from quadric.engines.dask_shuffles import optimiser_splits
 from quadric.engines.fitting import Estimator, fitted, is_classifier, snapshot
 from quadric.engines.partitions import total, within
 from quadric.errors import InputError
@@ -87,7 +88,7 @@ class _Partitions:
         mapped = _over_partitions(task, X, *columns.values())
         # Tuning joins small Parquet partitions, and not alike for rows and labels of other files.
         with config.set({"optimization.tune.active": False}):
-            results = mapped.to_delayed()
+            results = mapped.to_delayed(optimize_graph=not optimiser_splits(X, mapped))
         level = results.ravel().tolist() if isinstance(X, da.Array) else results
         while len(level) > 1:
             groups = (level[at : at + _BRANCHES] for at in range(0, len(level), _BRANCHES))

@@ -11,6 +11,7 @@ import pandas as pd
 
 from quadric.data.frames import positions
 from quadric.data.rows import Data
+from quadric.engines.dask_shuffles import shuffles, unpaired, with_distinct_index
 from quadric.errors import InputError
 
 Table = da.Array | dd.DataFrame
@@ -52,6 +53,9 @@ def aligned(X: Data, **columns: Data) -> tuple[Table, dict[str, Any]]:
     }
     if not arrays:
         return X, series
+    for role, array in arrays.items():
+        if shuffles(X) or shuffles(array):
+            raise unpaired(role)
     # Hidden from the optimiser, which might join partitions after they were measured.
     parts = X.to_delayed(optimize_graph=False)
     lengths = dask.compute(*map(dask.delayed(len), parts))
@@ -83,6 +87,9 @@ def _aligned_arrays(X: da.Array, columns: dict[str, Any]) -> tuple[da.Array, dic
         role: column.to_dask_array() if isinstance(column, dd.Series) else column
         for role, column in columns.items()
     }
+    for role, array in arrays.items():
+        if shuffles(array) != shuffles(X):
+            raise unpaired(role)
     # Filtered alike, as a rule. Measuring would cost a pass, and the workers check the lengths.
     if all(
         math.isnan(array.shape[0]) and array.numblocks[0] == X.numblocks[0]
@@ -105,7 +112,12 @@ def _cut(role: str, array: da.Array, lengths: tuple[int, ...]) -> da.Array:
 
 
 def _divided_like(X: dd.DataFrame, role: str, column: dd.Series) -> dd.Series:
-    if X.known_divisions and column.known_divisions and X.divisions != column.divisions:
+    indexed = X.known_divisions and column.known_divisions
+    if shuffles(column) != shuffles(X):
+        if not indexed:
+            raise unpaired(role)
+        column = column.map_partitions(with_distinct_index, role, meta=dd.utils.make_meta(column))
+    if indexed and X.divisions != column.divisions:
         if (X.divisions[0], X.divisions[-1]) != (column.divisions[0], column.divisions[-1]):
             raise InputError(
                 f"X's index runs from {X.divisions[0]} to {X.divisions[-1]}, but that of {role} "
