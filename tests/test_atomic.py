@@ -102,3 +102,31 @@ def test_a_data_file_under_another_name_is_refused_as_output(old, link):
     refuse_overwriting(old.with_name("other"), [old, "absent.csv"])
     with pytest.raises(InputError, match="alias: the output would overwrite the data"):
         refuse_overwriting(alias, ["absent.csv", old])
+
+
+def test_a_killed_writers_draft_is_removed_and_a_live_ones_is_not(old):
+    killed = (
+        "import os, sys; from quadric.atomic import *\nwith replacing(sys.argv[1]): os._exit(9)"
+    )
+    (others := old.with_name(".notes.tmp")).touch()
+    with replacing(old) as live:
+        live.write(b"new")
+        for name in ("model.npz", "model.npz", "another.npz"):
+            subprocess.run([sys.executable, "-c", killed, old.with_name(name)])
+        assert len(list(old.parent.glob(".*.quadric.tmp"))) == 2
+    with replacing(old) as file:
+        file.write(old.read_bytes() + b"er")
+    assert old.read_bytes() == b"newer"
+    assert set(old.parent.iterdir()) == {old, others}
+
+
+def test_writers_that_tidy_up_at_once_never_fail_each_other(tmp_path, monkeypatch):
+    monkeypatch.setattr(os, "fsync", lambda descriptor: None)
+
+    def write(number):
+        with replacing(tmp_path / str(number % 3)) as file:
+            file.write(b"whole")
+
+    with ThreadPoolExecutor(6) as pool:
+        list(pool.map(write, range(600)))
+    assert [path.read_bytes() for path in tmp_path.iterdir()] == [b"whole"] * 3
