@@ -1,0 +1,134 @@
+"""Moments and posteriors from a source of rows, with the information that their gaps withhold."""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from quadric.covariance import FullCovariance
+from quadric.data.batch import NO_LABELS, Batch
+from quadric.data.labels import check_target, locate
+from quadric.data.source import Mapped, Source
+from quadric.densities import Densities
+from quadric.errors import QuadricWarning
+from quadric.estimation.regularised import regularised
+from quadric.estimation.scaled import ScaledMoments
+from quadric.fitting import em
+from quadric.fitting.information import missing_information
+from quadric.inference import NormalWishart
+from quadric.moments import ClassMoments, Moments
+from quadric.moments.missing import MissingInformation
+from quadric.moments.statistics import Needs, Statistics
+
+_LEAST_FREEDOM = 10  # residual degrees of freedom from which rows can fill their own gaps
+
+
+def remote_moments(source: Source) -> Moments:
+    """The moments of rows that stay where they are; with gaps, under the likeliest Gaussian."""
+    first = source.fold(partial(Statistics.of, needs=Needs(local=False)))
+    if not first.incomplete:
+        return Moments.from_classwise(first.moments, first.schema.names)
+    found, notes = _completed(first, source, em.likeliest, 1e-8)
+    for note in notes:
+        warnings.warn(note, QuadricWarning, stacklevel=3)
+    return found[NO_LABELS[0]]
+
+
+def posteriors(
+    source: Source, prior_of: Callable[[Any], NormalWishart]
+) -> tuple[dict[Any, NormalWishart], list[str]]:
+    """The posterior of each class that has rows, given the prior of each label, and notes."""
+    source = Mapped(source, _without_blank_rows)
+    first = source.fold(partial(Statistics.of, needs=Needs()))
+    observed, lent = _observed(first), set()
+    for k in np.flatnonzero(observed.max(axis=1, initial=0) > first.moments.count):
+        label = first.moments.labels[k : k + 1]
+        if _too_few(observed[k], prior := prior_of(label[0])):
+            first = replace(first, moments=first.moments + _as_rows(prior, label))
+            lent.add(label[0])
+    found, notes = _completed(first, source, _likeliest_if_any, 1e-7)
+    return {
+        label: (_after_lending if label in lent else NormalWishart.update)(prior_of(label), moments)
+        for label, moments in found.items()
+    }, notes
+
+
+def _completed(
+    first: Statistics,
+    source: Source,
+    estimate: Callable[[ClassMoments], Densities],
+    tolerance: float,
+) -> tuple[dict[Any, Moments], list[str]]:
+    """The moments by EM of each class that has rows, and notes."""
+    statistics, notes = em.complete(first, source, estimate, tolerance)
+    moments = statistics.moments
+    check_target(moments.labels, round(moments.rows.sum()))
+    gaps = moments.count[:, None] - _observed(first)[locate(moments.labels, first.moments.labels)]
+    gaps[gaps < 1e-12 * moments.count[:, None]] = 0  # the rounding of weights
+    found = {}
+    for k, missing in enumerate(missing_information(moments, gaps, first.incomplete, source)):
+        own = moments.only(np.arange(len(gaps)) == k)
+        found[moments.labels[k]] = Moments.from_classwise(own, first.schema.names, missing=missing)
+    return found, notes
+
+
+def _observed(first: Statistics) -> np.ndarray:
+    """The weight of each class's values in each column, (K, d)."""
+    observed = first.moments.count[:, None] + np.zeros(first.moments.width)
+    if incomplete := first.incomplete:
+        observed[locate(incomplete.labels, first.moments.labels)] += incomplete.cells[:, 0]
+    return observed
+
+
+def _likeliest_if_any(moments: ClassMoments) -> Densities:
+    """Regularised where a class has too few complete rows for its likelihood to have a peak."""
+    return regularised(ScaledMoments(moments), 0, 0, "ml").gaussians
+
+
+def _without_blank_rows(batch: Batch) -> Batch:
+    """A row of nothing but gaps is no row."""
+    if not np.isnan(batch.rows.array[:, 0]).any():
+        return batch
+    return batch.without(np.isnan(batch.rows.array).all(axis=1))
+
+
+def _too_few(observed: np.ndarray, prior: NormalWishart) -> bool:
+    """Whether new rows are too few to fill their own gaps, and the prior's rows are more."""
+    enough = min(len(observed) + _LEAST_FREEDOM, (prior.strength - prior.missing.cells).min())
+    return prior.of_rows_alone and observed.min() < enough
+
+
+def _as_rows(prior: NormalWishart, label: np.ndarray) -> ClassMoments:
+    moments = Moments(prior.strength, prior.mean, prior.inverse_scale).classwise
+    assert moments is not None
+    return replace(moments, labels=label)
+
+
+def _after_lending(prior: NormalWishart, both: Moments) -> NormalWishart:
+    """The posterior from the moments of the prior's rows and of new ones, completed together."""
+    # What is filled in repeats the prior's errors, which therefore weigh more.
+    filled = both.missing.cells
+    growth = (1 + _severity(prior) * filled / (both.count - filled)) ** 2
+    old = prior.missing
+    carried = MissingInformation(
+        old.cells + 0 * growth, old.mean * growth, old.spread * np.maximum.outer(growth, growth)
+    )
+    both = Moments.from_classwise(both.classwise, both.names, missing=both.missing + carried)
+    return NormalWishart.reference(prior.names or len(prior.mean)).update(both)
+
+
+def _severity(prior: NormalWishart) -> np.ndarray:
+    """How many times more each column's gaps have cost than if they fell completely at random.
+
+    At random, a mean's excess is the odds of a gap times the rows' unexplained share of variance.
+    """
+    old, scatter = prior.missing, prior.inverse_scale
+    if not (old and prior.proper):
+        return np.ones(len(scatter))
+    unexplained = 1 / (scatter.diagonal() * FullCovariance.of(scatter).precision(0).diagonal())
+    odds = old.mean / (prior.strength * unexplained)
+    as_if_missing = prior.strength * odds / (1 + odds)
+    return np.maximum(as_if_missing / np.where(old.cells > 0, old.cells, np.inf), 1)
