@@ -90,7 +90,7 @@ def test_with_gaps_the_mean_is_andersons_regression_estimate(quadric, iris, writ
     line = stats.linregress(x[x < 6.5], z[x < 6.5])
     expected = line.intercept + line.slope * x.mean()
     assert quadric.json("estimate t.csv")["mean"][1] == pytest.approx(expected, abs=1e-5)
-    assert "as observed" in quadric("estimate t.csv").err
+    assert quadric.json("estimate t.csv")["observed"] == [150, (x < 6.5).sum()]
 
 
 @pytest.mark.parametrize("model", [*EXACT, "detector"])

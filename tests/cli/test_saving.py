@@ -12,10 +12,9 @@ pytestmark = pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs L
 
 SAVERS = [
     "update m blobs.csv",
-    "fit blobs.csv -t y -m linear -o m",
     "merge m m -o m",
     "show m --priors equal -o m",
-    "estimate blobs.csv -o m",
+    "estimate blobs.csv --by y -o m",
 ]
 
 
@@ -63,7 +62,10 @@ def test_a_model_written_to_a_descriptor_is_whole(quadric, blobs, mode):
 
 
 def test_a_model_written_to_a_pipe_is_whole(quadric, blobs):
-    with open("m", "wb") as file, subprocess.Popen("cat", stdin=subprocess.PIPE, stdout=file) as cat:
+    with (
+        open("m", "wb") as file,
+        subprocess.Popen("cat", stdin=subprocess.PIPE, stdout=file) as cat,
+    ):
         quadric(f"fit blobs.csv -t y -m naive -o /dev/fd/{cat.stdin.fileno()}")
     assert q.load("m").class_count_.tolist() == [100, 100]
 

@@ -28,7 +28,10 @@ def estimated(X, weights=None, prior=None):
 
 def coverage(found, mean=0, sd=1, correlation=0.5):
     """Of column 1's mean and deviation, and of its correlation with column 0."""
-    ends = [[np.array(i.mean)[:, 1], np.array(i.sd)[:, 1], np.array(i.correlation)[:, 0, 1]] for i in found]
+    ends = [
+        [np.array(i.mean)[:, 1], np.array(i.sd)[:, 1], np.array(i.correlation)[:, 0, 1]]
+        for i in found
+    ]
     low, high = np.moveaxis(ends, 2, 0)
     truth = np.array([mean, sd, correlation])
     return ((low < truth) & (truth < high)).mean(axis=0)
@@ -90,7 +93,9 @@ def test_one_column_with_blanks_has_the_intervals_of_its_values(rng):
     values = rng.normal(size=400)
     moments = remote_moments(Batch.of(np.r_[values, np.full(400, np.nan)]))
     found = q.NormalGamma.reference().update(moments).credible_intervals()
-    assert found.mean == pytest.approx(stats.t.interval(0.95, 399, values.mean(), stats.sem(values)), abs=3e-4)
+    assert found.mean == pytest.approx(
+        stats.t.interval(0.95, 399, values.mean(), stats.sem(values)), abs=3e-4
+    )
     sd = values.std(ddof=1) * np.sqrt(399 / stats.chi2.ppf([0.975, 0.025], 399))
     assert found.sd == pytest.approx(sd, rel=1e-3)
     known = q.NormalMean.reference(1.0).update(moments)
@@ -119,14 +124,16 @@ def test_a_table_wider_than_it_is_long_has_intervals(rng):
     X = rng.normal(size=(10, 30))
     X[0, 0] = np.nan
     low, high = estimated(X).credible_intervals(separately=True).mean
-    assert (high - low)[0] == pytest.approx(2 * stats.t.ppf(0.975, 8) * stats.sem(X[1:, 0]), rel=0.1)
+    assert (high - low)[0] == pytest.approx(
+        2 * stats.t.ppf(0.975, 8) * stats.sem(X[1:, 0]), rel=0.1
+    )
 
 
 def test_what_no_row_tells_has_no_interval(rng):
     X = drawn(rng, 200, 0.5)
     X[~np.isnan(X[:, 1]), 2] = np.nan
     low = estimated(X).credible_intervals(separately=True).correlation.low
-    assert np.isnan(low[1, 2]) or low[1, 2] < -0.9
+    assert np.isnan(low[1, 2])
     assert low[0, 1] > 0.2
 
 

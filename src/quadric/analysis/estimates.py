@@ -17,7 +17,7 @@ from quadric.errors import QuadricWarning
 from quadric.estimation.regularised import regularised
 from quadric.estimation.scaled import ScaledMoments
 from quadric.fitting import em
-from quadric.fitting.information import missing_information
+from quadric.fitting.information import missing_information, observed_weights
 from quadric.inference import NormalWishart
 from quadric.moments import ClassMoments, Moments
 from quadric.moments.missing import MissingInformation
@@ -29,9 +29,9 @@ _LEAST_FREEDOM = 10  # residual degrees of freedom from which rows can fill thei
 def remote_moments(source: Source) -> Moments:
     """The moments of rows that stay where they are; with gaps, under the likeliest Gaussian."""
     first = source.fold(partial(Statistics.of, needs=Needs(local=False)))
-    if not first.incomplete:
+    if not first.incomplete.rows:
         return Moments.from_classwise(first.moments, first.schema.names)
-    found, notes = _completed(first, source, em.likeliest, 1e-8)
+    found, notes = _completed(first, source, observed_weights(first, source), _likeliest, 1e-8)
     for note in notes:
         warnings.warn(note, QuadricWarning, stacklevel=3)
     return found[NO_LABELS[0]]
@@ -43,13 +43,14 @@ def posteriors(
     """The posterior of each class that has rows, given the prior of each label, and notes."""
     source = Mapped(source, _without_blank_rows)
     first = source.fold(partial(Statistics.of, needs=Needs()))
-    observed, lent = _observed(first), set()
+    observed, lent = observed_weights(first, source), set()
     for k in np.flatnonzero(observed.max(axis=1, initial=0) > first.moments.count):
         label = first.moments.labels[k : k + 1]
         if _too_few(observed[k], prior := prior_of(label[0])):
             first = replace(first, moments=first.moments + _as_rows(prior, label))
+            observed[k] += prior.strength
             lent.add(label[0])
-    found, notes = _completed(first, source, _likeliest_if_any, 1e-7)
+    found, notes = _completed(first, source, observed, _likeliest_if_any, 1e-7)
     return {
         label: (_after_lending if label in lent else NormalWishart.update)(prior_of(label), moments)
         for label, moments in found.items()
@@ -59,6 +60,7 @@ def posteriors(
 def _completed(
     first: Statistics,
     source: Source,
+    observed: np.ndarray,
     estimate: Callable[[ClassMoments], Densities],
     tolerance: float,
 ) -> tuple[dict[Any, Moments], list[str]]:
@@ -66,21 +68,17 @@ def _completed(
     statistics, notes = em.complete(first, source, estimate, tolerance)
     moments = statistics.moments
     check_target(moments.labels, round(moments.rows.sum()))
-    gaps = moments.count[:, None] - _observed(first)[locate(moments.labels, first.moments.labels)]
+    gaps = moments.count[:, None] - observed[locate(moments.labels, first.moments.labels)]
     gaps[gaps < 1e-12 * moments.count[:, None]] = 0  # the rounding of weights
     found = {}
-    for k, missing in enumerate(missing_information(moments, gaps, first.incomplete, source)):
+    for k, missing in enumerate(missing_information(moments, gaps, first, source)):
         own = moments.only(np.arange(len(gaps)) == k)
         found[moments.labels[k]] = Moments.from_classwise(own, first.schema.names, missing=missing)
     return found, notes
 
 
-def _observed(first: Statistics) -> np.ndarray:
-    """The weight of each class's values in each column, (K, d)."""
-    observed = first.moments.count[:, None] + np.zeros(first.moments.width)
-    if incomplete := first.incomplete:
-        observed[locate(incomplete.labels, first.moments.labels)] += incomplete.cells[:, 0]
-    return observed
+def _likeliest(moments: ClassMoments) -> Densities:
+    return Densities(moments.mean, FullCovariance.of(moments.scatter.values[0] / moments.count))
 
 
 def _likeliest_if_any(moments: ClassMoments) -> Densities:

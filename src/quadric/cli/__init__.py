@@ -10,13 +10,14 @@ import signal
 import sys
 import warnings
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import NoReturn
 
 import click
 
 from quadric import __version__
 from quadric.cli import estimate, evaluate, fit, merge, predict, report, show, threads, update
-from quadric.cli.output import note
+from quadric.cli.output import note, saved
 from quadric.errors import InputError
 from quadric.text import printable
 
@@ -46,20 +47,27 @@ def quadric() -> None:
 def main() -> NoReturn:
     """Run the command as a process of its own."""
     # Unwinding removes temporary files, which the default action would leave behind.
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(0 if saved else 128 + number))
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     threads.start_with_one()
     status = run(sys.argv[1:])
-    if status:
-        # Python would complain at exit about output that a closed pipe or full disk refused.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+    for number in signal.SIGINT, signal.SIGTERM:
+        signal.signal(number, signal.SIG_IGN)  # the work is done, and the status must say so
+    if status or saved:
+        # Python would fail at exit over output that a closed pipe or full disk refused.
+        for stream in 1, 2:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
     gc.freeze()  # spares the exit a last collection
     sys.exit(status)
 
 
 def run(arguments: Sequence[str]) -> int:
-    """Run a command line, and return its exit status. A failure is one or two lines on stderr."""
+    """Run a command line, and return its exit status. A failure is one or two lines on stderr.
+
+    A command that has saved its model has succeeded, since trying again could count rows twice.
+    """
+    saved.clear()
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_: note(str(message))
@@ -69,7 +77,10 @@ def run(arguments: Sequence[str]) -> int:
     except click.exceptions.Exit as done:
         return done.exit_code
     except BrokenPipeError:
-        return 141
+        return 0 if saved else 141
+    except SystemExit:
+        if not saved:
+            raise
     except KeyboardInterrupt:
         return _failed("Interrupted.", 130)
     except click.UsageError as error:
@@ -94,5 +105,10 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def _failed(message: str, status: int = 1) -> int:
-    print("Error:", "\n".join(map(printable, message.split("\n", 1))), file=sys.stderr)
-    return status
+    lines = message.split("\n", 1)
+    with suppress(OSError):
+        if saved:
+            note(f"{saved[0]} is saved, but could not be described. {lines[0]}")
+        else:
+            print("Error:", "\n".join(map(printable, lines)), file=sys.stderr)
+    return 0 if saved else status

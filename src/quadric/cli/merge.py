@@ -3,7 +3,7 @@
 import click
 
 from quadric.cli import options
-from quadric.cli.output import note, present
+from quadric.cli.output import note, present, save
 from quadric.errors import InputError
 
 
@@ -19,7 +19,6 @@ def merge(paths: tuple[str, ...], output: str, as_json: bool, **changes: object)
     """
     from quadric.cli import description, models
     from quadric.cli.decisions import decided
-    from quadric.storage import records
 
     models.check_output(output, ())
     with models.turn_at(output):
@@ -32,6 +31,6 @@ def merge(paths: tuple[str, ...], output: str, as_json: bool, **changes: object)
                 raise InputError(f"{path}: {error}") from None
         model = decided(model, **changes)
         result = description.describe(model)
-        records.save(model, output)
+        save(model, output)
     note(*model.notes)
     present(result, as_json, description.lines)

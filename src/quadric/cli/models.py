@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
-from quadric.atomic import locked, refuse_overwriting
+from quadric.atomic import locked, refuse_overwriting, refuse_shared_stream
 from quadric.errors import InputError
 from quadric.learner import Learner
 from quadric.moments import Moments
@@ -28,7 +28,8 @@ def as_posterior(value: Any, path: str) -> Any:
         return NormalWishart.reference(value.names or len(value.mean)).update(value)
     if isinstance(value, NormalGamma):
         scatter = [[2 * value.rate]]
-        return NormalWishart([value.mean], value.strength, 2 * value.shape, scatter, value.names)
+        parameters = [value.mean], value.strength, 2 * value.shape, scatter, value.names
+        return NormalWishart(*parameters, withheld=value.missing)
     if isinstance(value, NormalWishart):
         return value
     raise InputError(
@@ -50,4 +51,6 @@ def check_output(output: str | None, inputs: Iterable[str]) -> None:
 
 def turn_at(output: str | None) -> AbstractContextManager[None]:
     """Wait for other commands that are changing the file `output`, and make them wait."""
+    if output:
+        refuse_shared_stream(output)
     return locked(output) if output and os.path.isfile(output) else nullcontext()

@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
@@ -15,6 +16,26 @@ Cells = Sequence[object]
 
 MOST_LINES = 40
 """Longer tables are cut short; `--json` has all of them."""
+
+saved: list[str] = []
+"""The model file that this command has replaced, if any. From then on it exits with 0."""
+
+
+def save(value: Any, path: str) -> None:
+    """Save a model or an estimate. It must be the last thing that a command does but print."""
+    from quadric.storage import records
+
+    def identity() -> int | None:
+        return os.stat(path).st_ino if os.path.exists(path) else None
+
+    before = identity()
+    try:
+        records.save(value, path)
+        saved.append(path)
+    except BaseException:
+        if identity() != before:  # a signal may come just after the file is replaced
+            saved.append(path)
+        raise
 
 
 def note(*sentences: str) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from quadric.cli.models import as_posterior
-from quadric.cli.output import MOST_LINES, Result, counted, shown, table
+from quadric.cli.output import MOST_LINES, Result, amount, counted, shown, table
 from quadric.data.labels import shown_order
 from quadric.errors import InputError
 from quadric.inference import NormalWishart
@@ -46,7 +46,8 @@ def _estimates(posterior: NormalWishart, level: float) -> Result:
         "sd": np.sqrt(covariance.diagonal()),
         "correlation": correlation_of(scatter),
     }
-    result: Result = {"count": posterior.strength, "covariance": covariance}
+    observed = np.full(len(scatter), posterior.strength) - posterior.missing.cells
+    result: Result = {"count": posterior.strength, "observed": observed, "covariance": covariance}
     intervals = posterior.credible_intervals(level, separately=True) if dof > 0 else None
     for name, point in points.items():
         low, high = getattr(intervals, name) if intervals else (point * np.nan,) * 2
@@ -62,10 +63,10 @@ def lines(result: Result) -> Iterator[str]:
         yield from [""] * bool(number)
         yield (f"{group['group']}: " if "group" in group else "") + counted(group["count"], "row")
         columns = [
-            [name, *_cells(group, "mean", at), *_cells(group, "sd", at)]
-            for at, name in enumerate(names)
+            [name, *_cells(group, "mean", at), *_cells(group, "sd", at), amount(observed)]
+            for at, (name, observed) in enumerate(zip(names, group["observed"], strict=True))
         ]
-        yield from table(["feature", "mean", span, "sd", span], columns)
+        yield from table(["feature", "mean", span, "sd", span, "observed"], columns)
         strength = np.nan_to_num(np.abs(group["correlation"]))
         pairs = sorted(combinations(range(len(names)), 2), key=lambda pair: -strength[pair])
         rows: list[Any] = [

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from quadric.cli import options
-from quadric.cli.output import note, present
+from quadric.cli.output import note, present, save
 from quadric.errors import InputError
 
 
@@ -40,7 +40,7 @@ def show(
         pair = boundary and (spellings.require(boundary[0]), spellings.require(boundary[1]))
         result = description.describe(model, pair)
         if output is not None:
-            records.save(model, output)
+            save(model, output)
     note(*model.notes)
     present(result, as_json, description.lines)
 

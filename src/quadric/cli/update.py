@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from quadric.cli import options
-from quadric.cli.output import note, present
+from quadric.cli.output import note, present, save
 from quadric.errors import listed
 
 _MOST_LONE_CLASSES = 5000  # in one batch; fewer may yet repeat in the batches that follow
@@ -38,7 +38,6 @@ def update(
     from quadric.data.batch import Batch
     from quadric.data.labels import check_target, locate
     from quadric.data.source import Mapped
-    from quadric.storage import records
 
     def vetted(batch: Batch) -> Batch:
         if len(new := batch.labels[locate(batch.labels, earlier.labels) < 0]) > _MOST_LONE_CLASSES:
@@ -58,7 +57,7 @@ def update(
             check_target(model.labels[new], round(model.moments.rows[new].sum()))
         model = decided(model, **changes)
         result = description.describe(model)
-        records.save(model, output)
+        save(model, output)
     note(*rows.notes, *model.notes)
     if new.any():
         note(f"New classes: {listed(model.labels[new])}.")

@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 from dask import config, delayed
 
+from quadric.analysis.estimates import remote_moments
 from quadric.data.batch import Batch
 from quadric.data.rows import Data
 from quadric.engines.dask_alignment import Table, aligned, whole_rows
@@ -21,7 +22,6 @@ from quadric.engines.dask_shuffles import optimiser_splits
 from quadric.engines.fitting import Estimator, fitted, is_classifier, snapshot
 from quadric.engines.partitions import total, within
 from quadric.errors import InputError
-from quadric.fitting.em import fit_moments
 from quadric.moments import Moments
 
 if TYPE_CHECKING:
@@ -55,7 +55,7 @@ def fit(estimator: Estimator, X: Table, y: Data = None, sample_weight: Data = No
 def moments(X: Table, weights: Data = None) -> Moments:
     """The moments of `X`, (n, d); with gaps, those expected under the likeliest Gaussian."""
     X, columns = aligned(X, weights=weights)
-    return fit_moments(_Partitions(X, columns), local=False)
+    return remote_moments(_Partitions(X, columns))
 
 
 def predict(estimator: GaussianEstimator, X: Table) -> da.Array | dd.Series:

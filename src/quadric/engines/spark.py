@@ -11,13 +11,13 @@ import pyarrow as pa
 from pyspark.sql import DataFrame, types
 from pyspark.sql.pandas.types import from_arrow_schema
 
+from quadric.analysis.estimates import remote_moments
 from quadric.data.rows import Rows
 from quadric.engines.fitting import Estimator, fitted, is_classifier, snapshot
 from quadric.engines.partitions import within
 from quadric.engines.spark_columns import Features, check_numbers, column, fields, holding, mapped
 from quadric.engines.spark_source import SparkSource, partition_number
 from quadric.errors import InputError, listed
-from quadric.fitting.em import fit_moments
 from quadric.moments import Moments
 
 if TYPE_CHECKING:
@@ -62,7 +62,7 @@ def fit(
 def moments(frame: DataFrame, *, features: Columns = None, weight: str | None = None) -> Moments:
     """The features' moments; with gaps, those expected under the likeliest Gaussian."""
     chosen = _features(frame, features, weight)
-    return fit_moments(_source(frame, chosen, None, weight), local=False)
+    return remote_moments(_source(frame, chosen, None, weight))
 
 
 def predict(

@@ -11,10 +11,12 @@ with a among the last g are uncertain.
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial, reduce
 from itertools import combinations_with_replacement
 from operator import add
+from typing import Any
 
 import numpy as np
 
@@ -23,9 +25,10 @@ from quadric.covariance.conditioning import incomplete_parts
 from quadric.data.batch import Batch
 from quadric.data.labels import by_class, locate
 from quadric.data.source import Source
+from quadric.fitting.observed import Observed
 from quadric.moments import ClassMoments
-from quadric.moments.incomplete import IncompleteRows, in_parts
 from quadric.moments.missing import NOTHING_MISSING, MissingInformation
+from quadric.moments.statistics import Statistics
 
 _MOST_PRODUCTS = 2600  # g × (d + 1): enough for gaps in all of 50 columns
 _MOST_CELLS = 1 << 25  # in the sums of all groups together
@@ -33,13 +36,22 @@ _RIDGE = 1e-7  # lets constant and redundant columns be whitened
 _NEXT_TO_NONE = 0.01  # rows' worth of information on what no row tells of; keeps excesses finite
 
 
+def observed_weights(first: Statistics, source: Source) -> np.ndarray:
+    """The weight of each class's values in each column, (K, d), given a `first` pass."""
+    weights = first.moments.count[:, None] + np.zeros(first.moments.width)
+    if first.incomplete.rows:
+        observed = _over_incomplete(_observed, first, source)
+        weights[locate(observed.labels, first.moments.labels)] += observed.cells[:, 0]
+    return weights
+
+
 def missing_information(
-    moments: ClassMoments, missing: np.ndarray, incomplete: IncompleteRows, source: Source
+    moments: ClassMoments, missing: np.ndarray, first: Statistics, source: Source
 ) -> list[MissingInformation]:
     """Of each class, by one more pass over the incomplete rows.
 
     Args:
-        moments: As EM has completed them.
+        moments: As EM has completed those of the `first` pass.
         missing: (K, d), the weight of the gaps.
     """
     gapped = np.flatnonzero(missing.any(axis=1)).tolist()
@@ -48,11 +60,24 @@ def missing_information(
         return found
     products = min(_MOST_PRODUCTS, int((_MOST_CELLS / len(gapped)) ** 0.5))
     laws = {k: _Law.of(moments, k, missing[k], products) for k in gapped}
-    summed = partial(_sums_by_class, laws, moments.labels)
-    sums = reduce(add, map(summed, incomplete.held)) if incomplete.held else source.fold(summed)
+    sums = _over_incomplete(partial(_sums_by_class, laws, moments.labels), first, source)
     for k, law in laws.items():
         found[k] = law.missing_information(sums[k])
     return found
+
+
+def _over_incomplete(function: Callable[[Batch], Any], first: Statistics, source: Source) -> Any:
+    held = first.incomplete.held
+    return reduce(add, map(function, held)) if held else source.fold(function)
+
+
+def _incomplete_parts(batch: Batch) -> Iterator[Batch]:
+    index, step = np.flatnonzero(batch.incomplete()), max(1, (1 << 20) // batch.rows.width)
+    return (batch.taken(index[start : start + step]) for start in range(0, len(index), step))
+
+
+def _observed(batch: Batch) -> Observed:
+    return Observed.of(batch.labels, batch.rows.width, _incomplete_parts(batch), False, 1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,7 +103,7 @@ class _ByClass(dict[int, _Sums]):
 
 def _sums_by_class(laws: dict[int, _Law], labels: np.ndarray, batch: Batch) -> _ByClass:
     place, total = locate(batch.labels, labels).tolist(), _ByClass()
-    for part in in_parts(batch, batch.incomplete()):
+    for part in _incomplete_parts(batch):
         total += _ByClass(
             (place[k], laws[place[k]].sums(part.rows.array[index], part.row_weights(index)))
             for k, index in by_class(part.codes)
@@ -134,7 +159,9 @@ class _Law:
     def missing_information(self, sums: _Sums) -> MissingInformation:
         """From the sums over all incomplete rows."""
         cells, first = sums.both.diagonal().copy(), len(self.order) - self.modelled
-        mean, spread = self._counted_excess(sums.both, np.isin(range(len(cells)), self.order[:first]))
+        mean, spread = self._counted_excess(
+            sums.both, np.isin(range(len(cells)), self.order[:first])
+        )
         if self.modelled:
             last, excess = self.order[first:], np.zeros(spread.shape)
             relative = self._relative_excess(sums.uncertain) * self.count
@@ -143,10 +170,13 @@ class _Law:
             relative *= (observed / (observed - len(cells)))[:, None]
             mean[last], excess[np.ix_(last, self.order)] = relative[:, 0], relative[:, 1:]
             spread += np.maximum(excess, excess.T)
+        # Nothing tells the correlation of two columns that are never observed together.
+        apart = cells + cells[:, None] - sums.both > self.count * (1 - 1e-12)
+        spread[apart] = self.count**2 / _NEXT_TO_NONE
         return MissingInformation(cells, mean, spread)
 
     def _filled(self, rows: np.ndarray) -> np.ndarray:
-        """(n, d + 1): 1, then the standardised cells in `order`, with gaps at their expectations."""
+        """(n, d + 1): 1, then the standardised cells in `order`, with the gaps filled in."""
         centred = rows - self.mean
         for chosen, gaps in incomplete_parts(rows):
             expected = self.covariance.conditional(0, gaps).fill(centred[chosen])
@@ -166,7 +196,9 @@ class _Law:
         pattern_weights = np.bincount(pattern, weights)
         for a, c in combinations_with_replacement(range(g), 2):
             index, kinds = np.flatnonzero(gaps[:, a] & gaps[:, c]), lacking[:, a, c]
-            total[a, c] += (rows[index].T * (weights[index] * left[pattern[index], a, c])) @ rows[index]
+            total[a, c] += (rows[index].T * (weights[index] * left[pattern[index], a, c])) @ rows[
+                index
+            ]
             shares = pattern_weights[kinds] * left[kinds, a, c] / 2
             total[a, c, -g:, -g:] += np.tensordot(shares, left[kinds], 1)
             total[c, a] = total[a, c]
@@ -199,7 +231,7 @@ class _Law:
         return terms[a, b][:, a, b] * np.outer(scale, scale) / self.count
 
     def _gradients(self) -> tuple[np.ndarray, np.ndarray]:
-        """Of the estimates in the statistics, (g, d + 1, p), and their variances in one full row."""
+        """Of the estimates in the statistics, (g, d + 1, p), and their variances for one row."""
         a, b, scale = self._statistics()
         g, on_a, on_b = self.modelled, self.root[:, a] * scale, self.root[:, b]
         products, squares = on_a[-g:, None] * on_b + on_b[-g:, None] * on_a, 2 * on_a * on_b
@@ -210,7 +242,9 @@ class _Law:
         gradients[own], variances[own] = squares[-g:], 2
         return gradients, variances
 
-    def _counted_excess(self, both: np.ndarray, counted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _counted_excess(
+        self, both: np.ndarray, counted: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
         """The excesses if a gap in the `counted` columns lost its whole row to their estimates."""
         both = both * np.outer(counted, counted)
         lost = both.diagonal() + both.diagonal()[:, None] - both

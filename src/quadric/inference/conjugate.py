@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from quadric.inference.arguments import as_features
 from quadric.inference.family import KNOWN, KnownMean, UnknownMean
 from quadric.inference.normal_mean import NormalMean
 from quadric.inference.summaries import Value
+from quadric.moments.missing import MissingInformation
 
 __all__ = ["GammaPrecision", "NormalGamma", "NormalMean", "NormalWishart", "WishartPrecision"]
 
@@ -34,9 +35,9 @@ class GammaPrecision(KnownMean):
     _saved_as = "GammaPrecision", "shape", "rate", "mean", "names"
     _scalar = True
 
-    def __post_init__(self) -> None:
+    def __post_init__(self, withheld: MissingInformation) -> None:
         vars(self).update(shape=as_number(self.shape, "shape"), rate=as_number(self.rate, "rate"))
-        self._settle(self.mean, KNOWN, 2 * self.shape, 2 * self.rate)
+        self._settle(self.mean, KNOWN, 2 * self.shape, 2 * self.rate, withheld)
 
     @classmethod
     def reference(cls, mean: float, *, names: Names = None) -> Self:
@@ -52,9 +53,9 @@ class GammaPrecision(KnownMean):
 
     @classmethod
     def _of(
-        cls, centre: np.ndarray, strength: float, dof: float, scatter: np.ndarray, names: Names
+        cls, centre: np.ndarray, strength: float, dof: float, scatter: np.ndarray, **more: Any
     ) -> Self:
-        return cls(dof / 2, scatter.item() / 2, centre.item(), names)
+        return cls(dof / 2, scatter.item() / 2, centre.item(), **more)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -75,8 +76,8 @@ class WishartPrecision(KnownMean):
 
     _saved_as = "WishartPrecision", "dof", "inverse_scale", "mean", "names"
 
-    def __post_init__(self) -> None:
-        self._settle(self.mean, KNOWN, as_number(self.dof, "dof"), self.inverse_scale)
+    def __post_init__(self, withheld: MissingInformation) -> None:
+        self._settle(self.mean, KNOWN, as_number(self.dof, "dof"), self.inverse_scale, withheld)
         vars(self).update(dof=self._wishart.dof, inverse_scale=self._wishart.inverse_scale)
 
     @classmethod
@@ -93,9 +94,9 @@ class WishartPrecision(KnownMean):
 
     @classmethod
     def _of(
-        cls, centre: np.ndarray, strength: float, dof: float, scatter: np.ndarray, names: Names
+        cls, centre: np.ndarray, strength: float, dof: float, scatter: np.ndarray, **more: Any
     ) -> Self:
-        return cls(dof, scatter, centre, names)
+        return cls(dof, scatter, centre, **more)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -118,10 +119,10 @@ class NormalGamma(UnknownMean):
     _saved_as = "NormalGamma", "mean", "strength", "shape", "rate", "names"
     _scalar = True
 
-    def __post_init__(self) -> None:
+    def __post_init__(self, withheld: MissingInformation) -> None:
         for name in ("strength", "shape", "rate"):
             vars(self)[name] = as_number(getattr(self, name), name)
-        self._settle(self.mean, self.strength, 2 * self.shape, 2 * self.rate)
+        self._settle(self.mean, self.strength, 2 * self.shape, 2 * self.rate, withheld)
 
     @classmethod
     def reference(cls, *, names: Names = None) -> Self:
@@ -143,9 +144,9 @@ class NormalGamma(UnknownMean):
 
     @classmethod
     def _of(
-        cls, centre: np.ndarray, strength: float, dof: float, scatter: np.ndarray, names: Names
+        cls, centre: np.ndarray, strength: float, dof: float, scatter: np.ndarray, **more: Any
     ) -> Self:
-        return cls(centre.item(), strength, dof / 2, scatter.item() / 2, names)
+        return cls(centre.item(), strength, dof / 2, scatter.item() / 2, **more)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -171,9 +172,9 @@ class NormalWishart(UnknownMean):
 
     _saved_as = "NormalWishart", "mean", "strength", "dof", "inverse_scale", "names"
 
-    def __post_init__(self) -> None:
+    def __post_init__(self, withheld: MissingInformation) -> None:
         strength, dof = as_number(self.strength, "strength"), as_number(self.dof, "dof")
-        self._settle(self.mean, strength, dof, self.inverse_scale)
+        self._settle(self.mean, strength, dof, self.inverse_scale, withheld)
         vars(self).update(strength=strength, dof=dof, inverse_scale=self._wishart.inverse_scale)
 
     @classmethod
@@ -197,6 +198,6 @@ class NormalWishart(UnknownMean):
 
     @classmethod
     def _of(
-        cls, centre: np.ndarray, strength: float, dof: float, scatter: np.ndarray, names: Names
+        cls, centre: np.ndarray, strength: float, dof: float, scatter: np.ndarray, **more: Any
     ) -> Self:
-        return cls(centre, strength, dof, scatter, names)
+        return cls(centre, strength, dof, scatter, **more)

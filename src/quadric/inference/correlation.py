@@ -10,6 +10,10 @@ import numpy as np
 
 _POINTS = 2001
 _MOST_CENTRES = 512
+_MOST_DOFS = 2000
+_DOF_STEP = (
+    1.01  # with more distinct ones, they are rounded: an interval moves by under 1% of itself
+)
 
 
 def correlation_of(matrix: np.ndarray) -> np.ndarray:
@@ -21,23 +25,31 @@ def correlation_of(matrix: np.ndarray) -> np.ndarray:
 
 
 def correlation_quantiles(
-    correlation: np.ndarray, dof: float, probabilities: np.ndarray
+    correlation: np.ndarray, dof: np.ndarray, probabilities: np.ndarray
 ) -> np.ndarray:
-    """Quantiles, (p, d, d), given the scale's correlations and a pair's `dof`, which is above 1."""
+    """Quantiles, (p, d, d), given the scale's correlations and each pair's `dof`; NaN up to 1."""
+    correlation = np.where((dof > 1) | np.eye(len(dof), dtype=bool), correlation, np.nan)
     quantiles = np.stack([correlation] * len(probabilities))
     uncertain = np.triu(np.abs(correlation) < 1)
-    centres = np.arctanh(correlation[uncertain])
-    if not len(centres):
-        return quantiles
+    centres, dofs = np.arctanh(correlation[uncertain]), dof[uncertain]
+    if len(levels := np.unique(dofs)) > _MOST_DOFS:
+        dofs = 1 + _DOF_STEP ** np.round(np.log(dofs - 1) / np.log(_DOF_STEP))
+        levels = np.unique(dofs)
+    z = np.empty((len(probabilities), len(centres)))
+    for level in levels:
+        z[:, dofs == level] = _z_quantiles(centres[dofs == level], level, probabilities)
+    for matrix, values in zip(quantiles, np.tanh(z), strict=True):
+        matrix[uncertain] = matrix.T[uncertain] = values
+    return quantiles
+
+
+def _z_quantiles(centres: np.ndarray, dof: float, probabilities: np.ndarray) -> np.ndarray:
     # A quantile's offset from ζ changes slowly with ζ, so a table serves any number of pairs.
     table = np.unique(centres)
     if len(table) > _MOST_CENTRES:
         table = np.linspace(table[0], table[-1], _MOST_CENTRES)
-    for matrix, offsets in zip(quantiles, _offsets(table, dof, probabilities).T, strict=True):
-        matrix[uncertain] = matrix.T[uncertain] = np.tanh(
-            centres + np.interp(centres, table, offsets)
-        )
-    return quantiles
+    offsets = _offsets(table, dof, probabilities).T
+    return centres + np.array([np.interp(centres, table, each) for each in offsets])
 
 
 def _offsets(centres: np.ndarray, dof: float, probabilities: np.ndarray) -> np.ndarray:

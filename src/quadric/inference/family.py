@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from abc import abstractmethod
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -17,8 +17,8 @@ from quadric.data.rows import Data, Names, column_name
 from quadric.distributions import Seed, StudentT
 from quadric.errors import InputError
 from quadric.inference.arguments import as_stack, definite, factorised, not_definite
-from quadric.inference.correlation import correlation_of, correlation_quantiles
-from quadric.inference.prior import Prior
+from quadric.inference.marginals import Marginals
+from quadric.inference.prior import PriorWithGaps
 from quadric.inference.summaries import (
     Intervals,
     Parameters,
@@ -29,13 +29,14 @@ from quadric.inference.summaries import (
 )
 from quadric.inference.wishart import Wishart, log_determinant
 from quadric.moments import Moments, as_moments
+from quadric.moments.missing import MissingInformation
 from quadric.moments.sequential import brief
 
 KNOWN = math.inf
 """The strength of a known mean."""
 
 
-class UnknownPrecision(Prior):
+class UnknownPrecision(PriorWithGaps):
     """Precision Λ ~ Wishart(ν, Ψ), and mean ~ Normal(centre, (strength × Λ)⁻¹)."""
 
     _scalar: ClassVar[bool] = False
@@ -49,17 +50,20 @@ class UnknownPrecision(Prior):
     @classmethod
     @abstractmethod
     def _of(
-        cls, centre: np.ndarray, strength: float, dof: float, scatter: np.ndarray, names: Names
+        cls, centre: np.ndarray, strength: float, dof: float, scatter: np.ndarray, **more: Any
     ) -> Self:
-        """The prior of this class with these Normal-Wishart parameters."""
+        """The prior of this class with these Normal-Wishart parameters, and `more` fields."""
 
-    def _settle(self, mean: Data, strength: float, dof: float, scatter: Data) -> None:
+    def _settle(
+        self, mean: Data, strength: float, dof: float, scatter: Data, withheld: MissingInformation
+    ) -> None:
         """Check the parameters, and keep them in the family's terms."""
         centre = as_vector(as_number(mean, "mean") if self._scalar else mean, "mean")
         matrix = as_symmetric(scatter, len(centre), self._scale_name)
         vars(self).update(
             mean=shown(centre, 1, self._scalar),
             names=as_names(self.names, len(centre)),
+            withheld=withheld,
             _centre=centre,
             _strength=strength,
             _wishart=Wishart(dof, matrix, factorised(matrix, self._scale_name)),
@@ -85,7 +89,7 @@ class UnknownPrecision(Prior):
         name = "variance" if cls._scalar else "covariance"
         matrix = definite(as_symmetric(spread, width, name), name)
         return cls._of(
-            centre, count if strength is None else strength, count, count * matrix, names
+            centre, count if strength is None else strength, count, count * matrix, names=names
         )
 
     @property
@@ -105,8 +109,9 @@ class UnknownPrecision(Prior):
             both = Moments(self._strength, centre, scatter) + rows
             centre, scatter = both.mean, both.scatter
         strength, dof = self._strength + rows.count, self._wishart.dof + rows.count
+        missing = self.missing + rows.missing
         try:
-            return self._of(centre, strength, dof, scatter, rows.names)
+            return self._of(centre, strength, dof, scatter, names=rows.names, withheld=missing)
         except InputError:
             raise InputError(self._why_no_posterior(dof, scatter)) from None
 
@@ -139,27 +144,38 @@ class UnknownPrecision(Prior):
         gives the classical t and χ² intervals, for any number of columns. A constant column's
         then have no width, and correlations that the rows cannot tell are NaN. A proper prior
         needs no such choice, and ignores it.
-        """
-        from scipy.special import chdtri, stdtrit
 
+        Where EM has filled gaps, each interval is wider by the information that they withhold.
+        """
         tails, wishart = tail_probabilities(level), self._wishart
-        if separately and (self._has_reference_counts or not self.proper):
+        if separately and (self.of_rows_alone or not self.proper):
             if wishart.dof <= 0:
                 raise InputError(f"Intervals need more rows: {self._too_few(0)}.")
             column_dof = pair_dof = wishart.dof
         else:
             column_dof = self._proper_wishart().dof - self._width + 1
             pair_dof = column_dof + 1
-        scatter = wishart.inverse_scale.diagonal()
-        error = np.sqrt(scatter / (self._strength * column_dof))
-        means = self._centre + error * stdtrit(column_dof, tails)
-        with np.errstate(divide="ignore", over="ignore", invalid="ignore"):
-            sd = np.sqrt(scatter / chdtri(column_dof, tails))
-        correlation = correlation_of(wishart.inverse_scale)
-        if pair_dof <= 1:
-            correlation[~np.eye(self._width, dtype=bool)] = np.nan
-        correlations = correlation_quantiles(correlation, pair_dof, tails[:, 0])
-        return intervals(means, sd, correlations, self._scalar)
+        marginals = Marginals(wishart, self._strength, self.missing, tails)
+        return intervals(
+            self._centre + marginals.mean_offsets(column_dof),
+            marginals.deviations(column_dof),
+            marginals.correlations(pair_dof),
+            self._scalar,
+        )
+
+    def _least_informed(self) -> Self:
+        """With gaps, the posterior that is worth as few rows as its least known parameter is.
+
+        A Normal-Wishart cannot know its parameters unequally well, and this one flatters none.
+        """
+        if not self.missing:
+            return self
+        wishart = self._proper_wishart()
+        share = 1 / (1 + self.missing.spread.max() / (wishart.dof + 1))
+        strength = self._strength / (1 + self.missing.mean.max() / self._strength)
+        dof = self._width - 1 + share * (wishart.dof - self._width + 1)
+        scatter = wishart.inverse_scale * share
+        return self._of(self._centre, strength, dof, scatter, names=self.names)
 
     def __repr__(self) -> str:
         dof, variances = self._wishart.dof, self._wishart.inverse_scale.diagonal()
@@ -183,8 +199,8 @@ class UnknownPrecision(Prior):
         return "rate" if self._scalar else "inverse_scale"
 
     @property
-    def _has_reference_counts(self) -> bool:
-        """The reference prior starts from strength 0 and dof −1, and each row adds 1 to both."""
+    def of_rows_alone(self) -> bool:
+        """Whether it began as the reference prior, of strength 0 and dof −1. Rows add to both."""
         return math.isclose(self._wishart.dof + 1, self._strength, rel_tol=1e-12, abs_tol=1e-12)
 
     def _could_follow_reference(self) -> bool:
@@ -196,8 +212,8 @@ class UnknownPrecision(Prior):
             return counts_fit and rank <= math.ceil(dof)
         if self._strength <= 0:
             return (self._strength, dof, rank) == (0, -1, 0)
-        # Each whole row adds at most one to the rank; rows of fractional weight may add more.
-        return self._has_reference_counts and (rank <= dof or not dof.is_integer())
+        # Each whole row adds at most one to the rank; fractional weights and EM may add more.
+        return self.of_rows_alone and (rank <= dof or not dof.is_integer() or bool(self.missing))
 
     def _too_few(self, least: int) -> str:
         name, unit = ("shape", 2) if self._scalar else ("dof", 1)
@@ -249,11 +265,12 @@ class KnownMean(UnknownPrecision):
 
     def logpdf(self, precision: Data) -> Value:
         """The log density of a precision, (d, d), or of a stack of them."""
-        return self._proper_wishart().logpdf(self._precisions(precision))[()]
+        return self._least_informed()._proper_wishart().logpdf(self._precisions(precision))[()]
 
     def sample(self, n: int, rng: Seed = None) -> np.ndarray:
         """`n` draws of the precision, (n, d, d). `rng` is a NumPy generator or a seed."""
-        roots = self._proper_wishart().sample_roots(n, np.random.default_rng(rng))
+        wishart = self._least_informed()._proper_wishart()
+        roots = wishart.sample_roots(n, np.random.default_rng(rng))
         return shown(roots.mT @ roots, 2, self._scalar)
 
     def expected(self) -> Value:
@@ -270,18 +287,19 @@ class UnknownMean(UnknownPrecision):
 
     def logpdf(self, mean: Data, precision: Data) -> Value:
         """The joint log density of a mean (d,) and precision (d, d), or of stacks of them."""
-        wishart, precisions = self._proper_wishart(), self._precisions(precision)
+        law, precisions = self._least_informed(), self._precisions(precision)
+        wishart, strength = law._proper_wishart(), law._strength
         gap = as_stack(mean, (self._width,), "mean", self._scalar) - self._centre
-        distance = self._strength * np.einsum("...i,...ij,...j->...", gap, precisions, gap)
-        peak = log_determinant(precisions) + self._width * math.log(self._strength / (2 * math.pi))
+        distance = strength * np.einsum("...i,...ij,...j->...", gap, precisions, gap)
+        peak = log_determinant(precisions) + self._width * math.log(strength / (2 * math.pi))
         return (wishart.logpdf(precisions) + (peak - distance) / 2)[()]
 
     def sample(self, n: int, rng: Seed = None) -> Parameters:
         """`n` draws of mean (n, d) and precision (n, d, d). `rng` is a generator or a seed."""
-        generator = np.random.default_rng(rng)
-        roots = self._proper_wishart().sample_roots(n, generator)
+        law, generator = self._least_informed(), np.random.default_rng(rng)
+        roots = law._proper_wishart().sample_roots(n, generator)
         gaps = np.linalg.solve(roots, generator.standard_normal((n, self._width, 1)))[..., 0]
-        means = self._centre + gaps / math.sqrt(self._strength)
+        means = self._centre + gaps / math.sqrt(law._strength)
         return Parameters(shown(means, 1, self._scalar), shown(roots.mT @ roots, 2, self._scalar))
 
     def expected(self) -> Parameters:

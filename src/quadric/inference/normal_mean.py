@@ -82,7 +82,8 @@ class NormalMean(Prior):
         rows = as_moments(data, self.names, np.size(self.mean))
         if not rows.count:
             return replace(self, names=rows.names)
-        noise_precision = _inverse(self.noise)
+        worth = np.sqrt(rows.count / (rows.count + rows.missing.mean))  # less where there were gaps
+        noise_precision = _inverse(self.noise) * np.outer(worth, worth)
         precision = _inverse(self.covariance) if self.proper else 0 * noise_precision
         covariance = _inverse(precision + rows.count * noise_precision)
         mean = rows.mean + covariance @ (precision @ (self.mean - rows.mean))

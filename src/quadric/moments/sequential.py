@@ -17,6 +17,7 @@ from quadric.data.rows import Data, Names, as_rows
 from quadric.data.schema import restored_names
 from quadric.errors import InputError
 from quadric.moments.classwise import ClassMoments
+from quadric.moments.missing import NOTHING_MISSING, MissingInformation
 from quadric.moments.removal import subtract
 from quadric.saved import Record, Saved, require
 
@@ -53,6 +54,7 @@ class Moments(Saved):
         self.names = None if names is None else tuple(names)
         self._settled: ClassMoments | None = None
         self._buffer: RowBuffer[ClassMoments] | None = None
+        self._missing_per_incomplete = NOTHING_MISSING  # in this unit, it fades with the rows
         if count != 0 or mean is not None or scatter is not None:
             self._settled = _stated(count, mean, scatter)
             if self.names and len(self.names) != self._width:
@@ -65,11 +67,17 @@ class Moments(Saved):
 
     @classmethod
     def from_classwise(
-        cls, moments: ClassMoments | None, names: Names = None, forgetting: float | None = None
+        cls,
+        moments: ClassMoments | None,
+        names: Names = None,
+        forgetting: float | None = None,
+        missing: MissingInformation = NOTHING_MISSING,
     ) -> Self:
         """The public face of the moments of a single class."""
         result = cls(forgetting=forgetting, names=names)
         result._settled = moments and replace(moments, labels=NO_LABELS)
+        if moments and missing and moments.incomplete[0]:
+            result._missing_per_incomplete = missing * (1 / moments.incomplete[0])
         return result
 
     @property
@@ -91,6 +99,13 @@ class Moments(Saved):
     def scatter(self) -> np.ndarray:
         """Σ w (x − mean)(x − mean)ᵀ, (d, d)."""
         return (self.classwise or self._of_some_rows("scatter")).scatter.values[0].copy()
+
+    @property
+    def missing(self) -> MissingInformation:
+        """What gaps have withheld, if these are moments that EM completed on a cluster."""
+        if not (self._missing_per_incomplete and self.classwise):
+            return NOTHING_MISSING
+        return self._missing_per_incomplete * self.classwise.incomplete[0]
 
     def covariance(self, ddof: float = 0) -> np.ndarray:
         """scatter / (count − ddof), (d, d)."""
@@ -123,25 +138,26 @@ class Moments(Saved):
 
     def matched(self, names: Names, width: int) -> Moments:
         """These moments with their columns in the order of `names`, checked against `width`."""
-        moments = self.classwise
+        moments, missing = self.classwise, self.missing
         if moments and names and self.names and names != self.names:
             positions(self.names, names)
-            moments = moments.of_columns(positions(names, self.names))
+            order = positions(names, self.names)
+            moments, missing = moments.of_columns(order), missing.of_columns(order)
         if moments and moments.width != width:
             raise InputError(
                 f"The moments have {moments.width} features, but {width} are expected."
             )
         moments = moments or ClassMoments.empty(NO_LABELS, width, FullScatter)
-        return Moments.from_classwise(moments, names or self.names, self.forgetting)
+        return Moments.from_classwise(moments, names or self.names, self.forgetting, missing)
 
     def __add__(self, other: Moments) -> Moments:
         """The moments of the rows of both, each at its present weight."""
         if not isinstance(other, Moments):
             return NotImplemented
-        ours, theirs, names = self._beside(other)
+        ours, theirs, names, missing = self._beside(other)
         first = self if self.count else other  # so that `Moments()` can start any sum
         forgetting = merged_forgetting(first.forgetting, other.forgetting)
-        return Moments.from_classwise(ours and theirs and ours + theirs, names, forgetting)
+        return Moments.from_classwise(ours and theirs and ours + theirs, names, forgetting, missing)
 
     def __radd__(self, other: int) -> Moments:
         """Lets `sum` merge moments."""
@@ -153,8 +169,9 @@ class Moments(Saved):
             return NotImplemented
         if self.forgetting < 1:
             raise InputError("Cannot remove rows under forgetting: their weights have changed.")
-        ours, theirs, names = self._beside(other)
-        return Moments.from_classwise(ours and theirs and subtract(ours, theirs, names), names)
+        ours, theirs, names, missing = self._beside(other)
+        rest = ours and theirs and subtract(ours, theirs, names)
+        return Moments.from_classwise(rest, names, missing=missing)
 
     def __repr__(self) -> str:
         parts = [f"count={self.count:g}"]
@@ -173,6 +190,7 @@ class Moments(Saved):
             "moments": moments,
             "names": self.names,
             "forgetting": self.forgetting,
+            "missing": self.missing.saved(),
         }
 
     @classmethod
@@ -181,7 +199,10 @@ class Moments(Saved):
         moments = None if record["moments"] is None else ClassMoments.restored(record["moments"])
         require(not moments or (moments.scatter.correlated and len(moments.labels) == 1), "moments")
         names = restored_names(record, moments.width if moments else None)
-        return cls.from_classwise(moments, names, record["forgetting"])
+        missing = MissingInformation.restored(
+            record.get("missing"), moments.width if moments else 0
+        )
+        return cls.from_classwise(moments, names, record["forgetting"], missing)
 
     @property
     def _width(self) -> int | None:
@@ -196,12 +217,14 @@ class Moments(Saved):
             raise InputError(f"add takes one row, not {rows.length}. Use update for several.")
         return rows.on_host(0, rows.length).ravel(), rows.names
 
-    def _beside(self, other: Moments) -> tuple[ClassMoments | None, ClassMoments | None, Names]:
+    def _beside(
+        self, other: Moments
+    ) -> tuple[ClassMoments | None, ClassMoments | None, Names, MissingInformation]:
         known, names = self.classwise or other.classwise, self.names or other.names
         if known is None:
-            return None, None, names
-        ours, theirs = (each.matched(names, known.width).classwise for each in (self, other))
-        return ours, theirs, names
+            return None, None, names, NOTHING_MISSING
+        ours, theirs = (each.matched(names, known.width) for each in (self, other))
+        return ours.classwise, theirs.classwise, names, ours.missing + theirs.missing
 
     def _of_some_rows(self, wanted: str) -> ClassMoments:
         if self.classwise is None or not self.count:
