@@ -40,4 +40,6 @@ def test_a_scatter_adds_selects_and_projects_as_its_matrices_do(name, rng):
     first, second = (ClassMoments.of(Batch.of(X[s], y[s]), SCATTERS[name]) for s in np.s_[:25, 25:])
     scatter = (first + second).scatter.of_columns([2, 0])
     assert_allclose(scatter.diagonal, kept.diagonal(0, 1, 2))
+    assert_allclose(scatter.matrices(), kept)
+    assert_allclose(scatter.pooled_rows([1]), kept.sum(0)[[1]])
     assert_allclose(scatter.along(directions), directions.T @ kept @ directions)

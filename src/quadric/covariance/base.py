@@ -65,6 +65,14 @@ class Scatter(ABC):
     def along(self, directions: np.ndarray) -> np.ndarray:
         """The scatter matrices of rows @ `directions` (d, m)."""
 
+    @abstractmethod
+    def matrices(self) -> np.ndarray:
+        """The scatter written out, (K, d, d) or (1, d, d). Too large a one is refused."""
+
+    @abstractmethod
+    def pooled_rows(self, columns: np.ndarray | list[int]) -> np.ndarray:
+        """Those features' rows of the scatter summed over the classes, (len(columns), d)."""
+
     @classmethod
     def check_size(cls, classes: int, width: int) -> None:
         """Refuse statistics that are past a limit."""

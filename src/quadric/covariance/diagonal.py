@@ -6,6 +6,7 @@ import numpy as np
 
 from quadric.covariance.base import Covariance, Scatter
 from quadric.covariance.conditioning import Conditional, Gaps
+from quadric.covariance.full import FullScatter
 from quadric.limits import MOST_DIAGONAL_FEATURES
 
 
@@ -42,6 +43,13 @@ class DiagonalScatter(Scatter):
 
     def along(self, directions: np.ndarray) -> np.ndarray:
         return np.einsum("kd,di,dj->kij", self.values, directions, directions)
+
+    def matrices(self) -> np.ndarray:
+        return FullScatter.zeros(*self.values.shape).plus_diagonal(self.values).values
+
+    def pooled_rows(self, columns: np.ndarray | list[int]) -> np.ndarray:
+        own = np.asarray(columns)[:, None] == np.arange(self.values.shape[1])
+        return own * self.values.sum(axis=0)
 
 
 class DiagonalCovariance(Covariance):

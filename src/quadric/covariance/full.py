@@ -58,6 +58,12 @@ class FullScatter(Scatter):
     def along(self, directions: np.ndarray) -> np.ndarray:
         return directions.T @ self.values @ directions
 
+    def matrices(self) -> np.ndarray:
+        return self.values
+
+    def pooled_rows(self, columns: np.ndarray | list[int]) -> np.ndarray:
+        return self.values[:, columns].sum(axis=0)
+
     def is_plausible(self) -> bool:
         return super().is_plausible() and all(map(_is_symmetric_and_bounded, self.values))
 
