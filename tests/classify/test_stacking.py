@@ -13,6 +13,7 @@ from quadric.covariance import FullCovariance
 from quadric.data.rows import as_rows
 from quadric.decide.rule import Rule, Tempering
 from quadric.densities import Densities
+from quadric.estimation.left_out import LeftOut
 from quadric.families.auto import blend
 from quadric.families.auto.family import Auto
 from quadric.families.auto.members import MEMBERS, Members
@@ -57,16 +58,16 @@ def test_scores_are_the_weighted_sum_of_the_members_log_densities(wine):
 def test_a_members_held_out_score_is_what_a_refit_of_it_would_add_to_the_blend(rng):
     X, y = skewed(rng, 90)
     model = q.AutoDiscriminant().fit(X, y).model_
-    cases, index = Members(model.scaled).held_out(X, y, np.ones(90), model.priors)
-    rest, own = np.arange(90) != index[0], MEMBERS.index((0.0, 0.001))
+    scores = Members.of(model, np.ones(3)).scores_without(LeftOut(X, y, np.ones(90)), X)
+    rest, own = np.arange(90) != 0, MEMBERS.index((0.0, 0.001))
     within = sum(X[y == k].var(0) * np.sum(y == k) for k in range(3))
     for k in range(3):
         rows = X[rest & (y == k)]
         covariance = 0.999 * np.cov(rows.T) + 0.001 * np.diag(within + X.var(0)) / 88
         law = stats.multivariate_normal(rows.mean(0), covariance)
         peak = law.logpdf(law.mean)
-        expected = peak + (law.logpdf(X[index[0]]) - peak) / (1 + 1 / len(rows))
-        assert cases.scores[own, k, 0] == pytest.approx(expected)
+        expected = peak + (law.logpdf(X[0]) - peak) / (1 + 1 / len(rows))
+        assert scores[own, k, 0] == pytest.approx(expected)
 
 
 def test_a_row_with_gaps_gets_the_share_of_the_bias_that_it_has_of_the_features():
@@ -79,17 +80,16 @@ def test_a_row_with_gaps_gets_the_share_of_the_bias_that_it_has_of_the_features(
 @pytest.mark.parametrize("seed", range(3))
 def test_newtons_method_finds_the_minimum_that_scipy_does(seed, monkeypatch):
     monkeypatch.setattr(blend, "_BLEND_HANDICAP", -np.inf)
-    model = q.AutoDiscriminant().fit(*skewed(np.random.default_rng(seed), 150)).model_
-    sample = model.sample
-    cases, _ = Members(model.scaled).held_out(
-        sample.rows.array, sample.codes, sample.weights, model.priors
-    )
-    margins, members, found = cases.margins(), len(cases.scores), model.settled_family.blend
-    targets = np.where(np.arange(3)[:, None] == cases.truth, 151 / 152, 1 / 304)
+    X, y = skewed(np.random.default_rng(seed), 150)
+    model, members = q.AutoDiscriminant().fit(X, y).model_, len(MEMBERS)
+    left_out = Members.of(model, np.ones(3)).scores_without(LeftOut(X, y, np.ones(150)), X)
+    margins, found = model.settled_family.loss.margins[:members], model.settled_family.blend
+    targets = np.where(np.arange(3)[:, None] == y, 151 / 152, 1 / 304)
 
     def objective(point):
         w, b = point[:members], point[members:]
-        scores = np.tensordot(w / margins, cases.scores, 1) + (cases.log_priors + b)[:, None]
+        scores = np.tensordot(w / margins, left_out[:members], 1)
+        scores += (np.log(model.priors) + b)[:, None]
         logs = special.log_softmax(-found.tail * np.log1p((scores.max(0) - scores) / found.tail), 0)
         return -np.sum(targets * logs) + 0.015 * w @ w + 1.5 * b @ b
 

@@ -9,47 +9,116 @@ import numpy as np
 
 from quadric.data.batch import Batch
 from quadric.errors import InputError
+from quadric.estimation.copies import Observations, distinct
+from quadric.families.folds import (
+    by_folds,
+    fold_count,
+    folds_of_groups,
+    folds_of_rows,
+    group_numbers,
+    has_groups,
+)
 from quadric.model import Model
 from quadric.moments import ClassMoments
 from quadric.moments.removal import PrecisionLost, subtract
 
+_MOST_PROBABILITIES = 1 << 22
+_REFITTING_WORK = 1e9  # multiplications that are spent on holding groups out one by one
+_HARMLESS_COPIES = 0.02  # as a share of the weight
+
 
 class Performance(NamedTuple):
-    """Held-out error and log-loss, from that many rows; `sampled` if there were more."""
+    """Held-out error and log-loss, from that many rows; `sampled` if there were more.
+
+    `groups` is the number of groups that were held out whole, if the rows had any.
+    """
 
     error: float
     log_loss: float
     rows: int
     sampled: bool
+    groups: int | None
+
+
+class Scored(NamedTuple):
+    """A sample's rows, their held-out probabilities (n, K), and the weight each stands for (n,)."""
+
+    batch: Batch
+    probabilities: np.ndarray
+    weights: np.ndarray
 
 
 def leave_one_out(model: Model, batch: Batch) -> np.ndarray:
-    """Rows × classes: the probabilities of some or all of the model's training rows."""
+    """Rows × classes: the probabilities of some or all of the model's training rows.
+
+    Rows in groups are scored by fits to the batch's other groups.
+    """
     batch = _checked(model, batch).among(model.labels).aged(model.fading)
-    return _held_out(model, batch)
+    if has_groups(batch):
+        return _by_groups(model, batch)
+    return _row_by_row(model, batch)
+
+
+def held_out(model: Model, batch: Batch) -> np.ndarray:
+    """`leave_one_out` with each row's copies out too, for rows as aged and coded as the model's."""
+    if has_groups(batch):
+        return _by_groups(model, batch)
+    if model.family.leaves_copies_in:
+        once, place = distinct(batch)
+        rows = Observations.of(once, one := 1 / model.scaled.weight_scale)
+        if np.maximum(rows.removed - one, 0).sum() > _HARMLESS_COPIES * rows.removed.sum():
+            return by_folds(model, rows, folds_of_rows(model, once, _folds(model, once)))[place]
+    return _row_by_row(model, batch)
+
+
+def scored(model: Model, sample: Batch) -> Scored:
+    """A sample of the training rows, held out and weighted back to the classes' frequencies."""
+    classes, length = len(model.labels), sample.rows.length
+    step = -(-length * classes // _MOST_PROBABILITIES)
+    batch = sample.taken(np.arange(0, length, step)) if step > 1 else sample
+    totals = np.bincount(batch.codes, batch.row_weights(), classes)
+    weights = batch.row_weights() * (model.moments.count / np.where(totals, totals, 1))[batch.codes]
+    return Scored(batch, held_out(model, batch), weights)
 
 
 def performance(model: Model) -> Performance | None:
-    """The model's held-out error on its sample, weighted back to the classes' frequencies."""
+    """The model's held-out error on its sample."""
     if model.sample is None:
         return None
-    batch, classes = model.sample, len(model.labels)
-    step = -(-batch.rows.length * classes // (1 << 22))
-    batch = batch.taken(np.arange(0, batch.rows.length, step)) if step > 1 else batch
-    probabilities = _held_out(model, batch)
-    totals = np.bincount(batch.codes, batch.row_weights(), classes)
-    weights = batch.row_weights() * (model.moments.count / np.where(totals, totals, 1))[batch.codes]
+    batch, probabilities, weights = scored(model, model.sample)
     wrong = replace(model.rule, reject=None).decide(probabilities.T) != batch.codes
     loss = -np.log(np.maximum(probabilities[np.arange(len(wrong)), batch.codes], 1e-15))
-    sampled = step > 1 or not model.statistics.sample.whole
-    rows = batch.rows.length if sampled else round(model.moments.rows.sum())
+    sampled = len(wrong) < model.sample.rows.length or not model.statistics.sample.whole
+    rows = len(wrong) if sampled else round(model.moments.rows.sum())
+    groups = int(group_numbers(batch).max()) + 1 if has_groups(batch) else None
     error, log_loss = np.average([wrong, loss], axis=1, weights=weights)
-    return Performance(float(error), float(log_loss), rows, sampled)
+    return Performance(float(error), float(log_loss), rows, sampled, groups)
 
 
-def _held_out(model: Model, batch: Batch) -> np.ndarray:
+def _row_by_row(model: Model, batch: Batch) -> np.ndarray:
     unseen = model.frequencies.without_lone_levels(batch)
-    return model.family.held_out(model, unseen, whole=_is_all(model, batch))
+    return model.settled_family.held_out(model, unseen, whole=_is_all(model, batch))
+
+
+def _by_groups(model: Model, batch: Batch) -> np.ndarray:
+    fold = folds_of_groups(batch, _folds(model, batch))
+    if not fold.any():
+        raise InputError(
+            "All the rows are in one group, so none can be held out. "
+            "Give the column that names the specimens or subjects, or no groups."
+        )
+    return by_folds(
+        model, Observations(batch, batch.row_weights(), np.ones(len(model.labels))), fold
+    )
+
+
+def _folds(model: Model, batch: Batch) -> int:
+    """As many as are cheap."""
+    classes, width, least = len(model.labels), model.scaled.width, fold_count(model.scaled)
+    if model.moments.incomplete.any():  # each refit takes EM
+        return least
+    work = classes * width**3 + batch.rows.length * (width**2 + 1000)
+    return int(np.clip(_REFITTING_WORK / work, least, model.family.most_refits))
 
 
 def _is_all(model: Model, batch: Batch) -> bool:

@@ -29,11 +29,24 @@ class Tempering(NamedTuple):
         power: Multiplies each density's logarithm at its centre.
         sharpness: (K,), multiplies the squared distances.
         bias: (K,), added in the share that a row has of the features.
+        portions: (d,), what each feature is of a row like those that the `power` was chosen on.
     """
 
     power: float
     sharpness: np.ndarray
     bias: np.ndarray
+    portions: np.ndarray | None = None
+
+    def regained(self, rows: np.ndarray) -> np.ndarray | float:
+        """What multiplies the scores of rows with gaps, beyond their log priors.
+
+        A power below 1 keeps many features from counting the same evidence many times. The fewer
+        a row has, the less of it is needed, and with hardly any its density is taken as it is.
+        """
+        if self.portions is None:
+            return 1.0
+        lost = np.maximum(1 - ~np.isnan(rows) @ self.portions, 0)
+        return min(self.power, 1) ** -(lost**2)
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,13 +75,10 @@ class Rule:
         """The rule that gives some of the classes the same scores."""
         tempering = self.tempering
         if tempering is not None:
-            tempering = Tempering(
-                tempering.power, tempering.sharpness[chosen], tempering.bias[chosen]
-            )
-        densities, tables = (
-            self.densities.of_classes(chosen),
-            tuple(t[chosen] for t in self.level_scores),
-        )
+            sharpness, bias = tempering.sharpness[chosen], tempering.bias[chosen]
+            tempering = tempering._replace(sharpness=sharpness, bias=bias)
+        densities = self.densities.of_classes(chosen)
+        tables = tuple(table[chosen] for table in self.level_scores)
         return Rule(densities, self.priors[chosen], math.inf, tempering, self.encoding, tables)
 
     @cached
@@ -197,8 +207,11 @@ class Rule:
         if (complete := ~np.isnan(rows).any(axis=1)).any():
             scores[:, odd[complete]] = (self._linear or self._log_joint)(rows[complete])
         for index, distances, peaks, rank in self.densities.marginals(rows):
-            at_centres = self._at_centres(peaks, rank / max(self.densities.rank, 1))
-            marginal = at_centres + self._decay(distances, rank)
+            shares = rank / max(self.densities.rank, 1)
+            marginal = self._at_centres(peaks, shares) + self._decay(distances, rank)
+            if self.tempering is not None:
+                log_priors = self._log_priors[:, None]
+                marginal += (marginal - log_priors) * (self.tempering.regained(rows[index]) - 1)
             scores[:, odd[index]] = np.where(rank > 0, marginal, self._uninformed[:, None])
         return scores
 

@@ -1,10 +1,7 @@
-"""Each training row's log densities had it been left out, in closed form.
-
-A row of weight above 1 stands for several rows, of which one is left out.
-"""
+"""Each training row's log densities had some or all of its weight been left out, in closed form."""
 
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -67,14 +64,22 @@ class Downdate:
             denominator = np.maximum(
                 regularisation.denominator - rows, max(regularisation.least_denominator, _SINGULAR)
             )
-            return replace(regularisation, ridge=(1 - regularisation.keep) * denominator).gaussians(
-                scaled
-            )
+            ridge, floor = (1 - regularisation.keep) * denominator, regularisation.floor
+            if floor is not None:
+                floor = floor * (denominator / regularisation.denominator)[:, None]
+            return replace(regularisation, ridge=ridge, floor=floor).gaussians(scaled)
 
         if self.shrunk:
             gaussians = with_ridge_less(regularisation.pooling)
         self.others = gaussians or regularisation.gaussians(scaled)
         self.own = with_ridge_less(1) if self.shrunk and regularisation.pooling.min() < 1 else None
+
+    @classmethod
+    def of(cls, scaled: ScaledMoments, fitted: Estimate) -> Self:
+        """For an estimate that has a regularisation."""
+        assert fitted.regularisation is not None
+        shape = fitted.regularisation, fitted.strength, fitted.extra_dof
+        return cls(scaled, *shape, fitted.gaussians)
 
     def __call__(
         self, left: LeftOut, uncertain_centres: bool = False

@@ -26,7 +26,7 @@ class Regularisation:
 
     The arrays are (K,), or (1,) for one covariance that all classes share. `flat` holds the
     directions without any variance, which get unit variance. `counts_rows` says whether the
-    denominators count rows or degrees of freedom.
+    denominators count rows or degrees of freedom. A `floor`, (K, d) or (1, d), adds to the ridge.
     """
 
     pooling: np.ndarray
@@ -38,6 +38,7 @@ class Regularisation:
     counts_rows: bool = False
     least_denominator: float = 0.0
     flat: np.ndarray | None = None
+    floor: np.ndarray | None = None
 
     @classmethod
     def of(
@@ -68,6 +69,12 @@ class Regularisation:
             least_denominator=least_denominator,
         )
 
+    def with_floor(self, variances: np.ndarray) -> Regularisation:
+        """With these scaled variances (d,) added to every covariance."""
+        if not variances.any():
+            return self
+        return replace(self, floor=variances * self.denominator[:, None])
+
     def covariances(self, scaled: ScaledMoments, chosen: slice = slice(None)) -> np.ndarray:
         """Some classes' covariances, in scaled coordinates."""
         pooling, denominator = (
@@ -82,7 +89,8 @@ class Regularisation:
                 result += scaled.within * (self.keep * share / denominator)
         else:
             result = scaled.within * (self.keep * share / denominator)
-        np.einsum("kii->ki", result)[:] += self.ridge[chosen, None] / denominator[:, 0]
+        ridge = self.ridge[chosen, None] + (0 if self.floor is None else self.floor[chosen])
+        np.einsum("kii->ki", result)[:] += ridge / denominator[:, 0]
         if self.flat is not None:
             result += self.flat.T @ self.flat
         return result

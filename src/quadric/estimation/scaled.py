@@ -9,6 +9,8 @@ from quadric.errors import InputError
 from quadric.lazy import cached
 from quadric.moments.classwise import TOO_LARGE, ClassMoments
 
+_FORGOTTEN = 1e-145  # a deviation so small that its square is about to underflow
+
 
 class ScaledMoments:
     """The live features (not constant or `unused`), each divided by its `scale`, so that D = I.
@@ -22,6 +24,7 @@ class ScaledMoments:
         names: The features' names, for notes.
         count, freedom: (K,), n and n − 1.
         centres: (K, d), the means in the user's units; the overall mean for an empty class.
+        variance: (d,), v.
         apart: (K, live), the means less the overall mean.
     """
 
@@ -48,7 +51,8 @@ class ScaledMoments:
         if not variance.sum() < np.inf:
             raise InputError(TOO_LARGE)
         # Values that differ in the last bit only, such as 0.3 and 0.1 + 0.2, are one value.
-        self.live = np.sqrt(variance) > 4e-16 * np.abs(self.overall_mean)
+        self.live = np.sqrt(variance) > 4e-16 * np.abs(self.overall_mean) + _FORGOTTEN
+        self.variance = variance
         if unused is not None:
             self.live &= ~unused
         self.width = int(np.count_nonzero(self.live))

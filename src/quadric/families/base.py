@@ -37,6 +37,10 @@ class Family(ABC):
     """Whether a category's first level has no indicator, as in R's formulas."""
     default_priors: ClassVar[str | None] = None
     em_tolerance: ClassVar[float] = 1e-7
+    leaves_copies_in: ClassVar[bool] = True
+    """Whether `held_out` takes out one of a row's copies only, as the textbooks do."""
+    most_refits: ClassVar[int] = 200
+    """Up to this many groups are held out one by one, where a fit is cheap."""
 
     @abstractmethod
     def estimate(self, scaled: ScaledMoments) -> Estimate:
@@ -81,10 +85,7 @@ class Family(ABC):
 
     def left_out(self, model: Training) -> Callable[[LeftOut], tuple[np.ndarray, np.ndarray]]:
         """Gives rows' log densities had each been left out, and which need a literal refit."""
-        fitted = model.estimate
-        assert fitted.regularisation is not None
-        shape = fitted.regularisation, fitted.strength, fitted.extra_dof
-        return Downdate(model.scaled, *shape, fitted.gaussians)
+        return Downdate.of(model.scaled, model.estimate)
 
     def held_out(self, model: Training, batch: Batch, whole: bool) -> np.ndarray:
         """Rows × classes: probabilities of some training rows, or the `whole` of them, unseen."""

@@ -1,5 +1,6 @@
 """Classes that predict with their Normal-Wishart posterior predictive."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -7,9 +8,12 @@ import numpy as np
 
 from quadric.covariance import FullCovariance
 from quadric.covariance.linalg import whiten, whiten_if_regular
+from quadric.decide.rule import Rule
 from quadric.densities import Densities
 from quadric.errors import InputError
 from quadric.estimation.evidence import best_on_grid, diagonal_rows, log_evidence
+from quadric.estimation.flags import own_floor
+from quadric.estimation.left_out import Downdate, LeftOut
 from quadric.estimation.regularised import Estimate, Regularisation, regularised
 from quadric.estimation.scaled import ScaledMoments
 from quadric.families.base import Family
@@ -21,9 +25,15 @@ from quadric.saved import Record
 
 @dataclass(frozen=True, eq=False)
 class Bayesian(Family):
-    """`BayesianDiscriminant` describes the prior."""
+    """`BayesianDiscriminant` describes the prior.
+
+    Attributes:
+        guarded: Whether the default prior gives flags a least variance. It does in all models but
+            those from files of format version 1 that have learned nothing since.
+    """
 
     prior: Any = None
+    guarded: bool = True
 
     name = "bayes"
     title = "A Bayesian discriminant: each class predicts with its posterior Student's t"
@@ -33,6 +43,18 @@ class Bayesian(Family):
         if isinstance(self.prior, NormalWishart):
             return under_prior(scaled, self.prior)
         return under_other_classes(scaled) if self.prior is None else under_reference(scaled)
+
+    def rule(self, model: Training) -> Rule:
+        return replace(super().rule(model), densities=self._predictive(model).densities)
+
+    def left_out(self, model: Training) -> Callable[[LeftOut], tuple[np.ndarray, np.ndarray]]:
+        return Downdate.of(model.scaled, self._predictive(model))
+
+    def after(self, fading: float) -> Self:
+        return replace(self, guarded=True)
+
+    def merged(self, other: Self) -> Self:
+        return self.after(1)
 
     def check(self, model: Training | None = None) -> None:
         if not isinstance(self.prior, NormalWishart) and self.prior not in (None, "reference"):
@@ -47,12 +69,21 @@ class Bayesian(Family):
 
     def saved(self) -> Record:
         prior = self.prior.saved() if isinstance(self.prior, NormalWishart) else self.prior
-        return {"name": self.name, "prior": prior}
+        return {"name": self.name, "prior": prior, "guarded": self.guarded}
 
     @classmethod
     def restored(cls, record: Record, moments: ClassMoments) -> Self:
         prior = record["prior"]
-        return cls(NormalWishart.restored(prior) if isinstance(prior, dict) else prior)
+        prior = NormalWishart.restored(prior) if isinstance(prior, dict) else prior
+        return cls(prior, bool(record.get("guarded")))
+
+    def _predictive(self, model: Training) -> Estimate:
+        """The estimate with a least variance for flags, which would distort the filling of gaps."""
+        fitted, floor = model.estimate, own_floor(model.scaled)
+        if not (self.guarded and self.prior is None and fitted.regularisation and floor.any()):
+            return fitted
+        floored = fitted.regularisation.with_floor(floor)
+        return replace(fitted, gaussians=floored.gaussians(model.scaled), regularisation=floored)
 
 
 def under_other_classes(scaled: ScaledMoments) -> Estimate:

@@ -35,7 +35,7 @@ def in_closed_form(
     def fill(start: int, stop: int) -> None:
         for first in range(start, stop, step):
             span = slice(first, min(first + step, stop))
-            left = left_out_rows(model, batch, span)
+            left = _left_out_rows(model, batch, span)
             scores, refit = formula(left)
             refit &= ~np.isnan(left.rows).any(axis=1) if refit.any() else False
             for at in np.flatnonzero(refit).tolist():
@@ -46,13 +46,13 @@ def in_closed_form(
             if model.frequencies.counted:
                 rows = batch.rows.on_host(first, span.stop)
                 scores += model.frequencies.left_out(rows, left.codes, left.weights)
-            result[span] = probabilities_of(model, scores, left, np.inf)
+            result[span] = probabilities_of(model.priors, model.scaled.count, scores, left, np.inf)
 
     over_spans(fill, length, length * (model.estimate.gaussians.distances.work + 50 * classes))
     return result
 
 
-def left_out_rows(model: Training, batch: Batch, span: slice) -> LeftOut:
+def _left_out_rows(model: Training, batch: Batch, span: slice) -> LeftOut:
     """The features of a span of the batch, with at most one row's weight of each left out."""
     weights = np.minimum(batch.row_weights(span) * model.scaled.weight_scale, 1)
     return LeftOut(
@@ -60,11 +60,13 @@ def left_out_rows(model: Training, batch: Batch, span: slice) -> LeftOut:
     )
 
 
-def probabilities_of(model: Training, scores: np.ndarray, left: LeftOut, tail: float) -> np.ndarray:
+def probabilities_of(
+    priors: np.ndarray, count: np.ndarray, scores: np.ndarray, left: LeftOut, tail: float
+) -> np.ndarray:
     """Rows × classes from log densities. A class's only row leaves no class to belong to."""
     with np.errstate(divide="ignore"):
-        scores = scores + np.log(model.priors)[:, None]
-    alone = (left.inflation(model.scaled.count) == 0) & (np.count_nonzero(model.priors) > 1)
+        scores = scores + np.log(priors)[:, None]
+    alone = (left.inflation(count) == 0) & (np.count_nonzero(priors) > 1)
     scores[left.codes[alone], alone] = -np.inf
     return normalise.probabilities(scores, HOST, 0, tail).T
 

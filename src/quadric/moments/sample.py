@@ -1,8 +1,8 @@
 """A bounded, class-balanced sample of the rows, which lives in memory and is never saved.
 
 Each class keeps the rows with the smallest hashes. So the sample does not depend on the order of
-the rows or on how they were split, and samples merge. Equal rows are kept once, with their
-weights added. Under forgetting each class keeps its latest rows instead.
+the rows or on how they were split, and samples merge. Equal rows of one group are kept once,
+with their weights added. Under forgetting each class keeps its latest rows instead.
 """
 
 from __future__ import annotations
@@ -81,6 +81,7 @@ class Sample:
         """The sample less those of the batch's rows that it holds."""
         if not self:
             return self
+        batch = replace(batch, groups=_groups_among(self.batch, batch.rows))
         gone = replace(self, capacity=2 * self.capacity + batch.rows.length, parts=())
         return (self + gone._chosen_from(batch).faded(-1)).settled
 
@@ -109,9 +110,13 @@ class Sample:
         ]
         array = np.concatenate([batch.rows.array for batch in batches])
         weights = np.concatenate([batch.row_weights() * scale for batch, scale in self.parts])
-        return self._chosen_from(
-            Batch(Rows(array.shape, array), labels, np.concatenate(codes), weights)
-        )
+        presence = groups = None
+        if self.latest:
+            presence = np.concatenate([presence_of(batch) * scale for batch, scale in self.parts])
+        if any(batch.groups is not None for batch in batches):
+            groups = np.concatenate([_groups_of(batch) for batch in batches])
+        joined = Batch(Rows(array.shape, array), labels, np.concatenate(codes), weights)
+        return self._chosen_from(replace(joined, presence=presence, groups=groups))
 
     @property
     def batch(self) -> Batch:
@@ -133,7 +138,7 @@ class Sample:
             if self.latest:
                 hashes = (length - np.arange(start, stop)).astype(np.uint64)
             else:
-                hashes = _hashes(batch.rows, start, stop)
+                hashes = _grouped_hashes(batch, start, stop)
             passing = hashes <= ceilings[batch.codes[start:stop]]
             if batch.weights is not None:
                 passing &= batch.weights[start:stop] != 0
@@ -147,16 +152,9 @@ class Sample:
                 self.capacity,
             )
         ascending = np.argsort(index)
-        array = np.empty((len(index), batch.rows.width))
-        array[ascending] = batch.rows.take(index[ascending])
-        chosen = Batch(Rows(array.shape, array), batch.labels, batch.codes[index], weights)
-        if self.latest:  # a later merge tells age by position
-            chosen = replace(
-                chosen,
-                rows=Rows(array.shape, array[ascending]),
-                codes=chosen.codes[ascending],
-                weights=weights[ascending],
-            )
+        chosen = replace(batch.taken(index[ascending]), weights=weights[ascending])
+        if not self.latest:  # or a later merge must tell age by position
+            chosen = _in_order(chosen, np.argsort(ascending))
         lowered = {
             label: int(c) for label, c in zip(labels, ceilings, strict=True) if c < _NO_CEILING
         }
@@ -180,6 +178,39 @@ def equal_share(sizes: np.ndarray, room: int) -> int:
     shares = (room - used) // np.arange(len(sizes), 0, -1)
     too_large = ascending > shares
     return max(1, int(shares[too_large.argmax()] if too_large.any() else ascending[-1]))
+
+
+def identities(batch: Batch) -> np.ndarray:
+    """A number for each row, which is the same for equal rows of one class and group."""
+    hashes = _grouped_hashes(batch, 0, batch.rows.length)
+    return batch.codes.astype(np.uint64) << _HASH_BITS | hashes
+
+
+def presence_of(batch: Batch) -> np.ndarray:
+    """What forgetting has left of each row; 0 for one that has no weight."""
+    return (batch.row_weights() > 0) * (1.0 if batch.presence is None else batch.presence)
+
+
+def _groups_of(batch: Batch) -> np.ndarray:
+    return np.full(batch.rows.length, np.nan) if batch.groups is None else batch.groups
+
+
+def _groups_among(sampled: Batch, rows: Rows) -> np.ndarray | None:
+    """For each row the group of a sampled row that equals it, or any if none does."""
+    if sampled.groups is None:
+        return None
+    known = row_hashes(sampled.rows, 0, sampled.rows.length)
+    order = np.argsort(known)
+    found = np.searchsorted(known[order], row_hashes(rows, 0, rows.length))
+    return np.take(sampled.groups[order], found, mode="clip")
+
+
+def _in_order(batch: Batch, order: np.ndarray) -> Batch:
+    array = batch.rows.array[order]
+    ordered = Batch(
+        Rows(array.shape, array), batch.labels, batch.codes[order], batch.row_weights(order)
+    )
+    return replace(ordered, groups=None if batch.groups is None else batch.groups[order])
 
 
 def _smallest(
@@ -209,7 +240,7 @@ def _is_first(ordered: np.ndarray) -> np.ndarray:
     return np.concatenate([[True], ordered[1:] != ordered[:-1]])
 
 
-def _hashes(rows: Rows, start: int, stop: int) -> np.ndarray:
+def row_hashes(rows: Rows, start: int, stop: int) -> np.ndarray:
     """47 bits for each row: a random linear form in its 32-bit words, then mixed."""
     sums, step = np.empty(stop - start, np.uint64), max(1, (1 << 15) // rows.width)
     block = rows.block(start, stop) if rows.read is None else None
@@ -222,6 +253,16 @@ def _hashes(rows: Rows, start: int, stop: int) -> np.ndarray:
         words = np.ascontiguousarray(part, np.float64).view(np.uint32).astype(np.uint64)
         sums[first : first + step] = np.einsum("ij,j->i", words, _multipliers(2 * rows.width))
     return _mixed(sums) >> (np.uint64(64) - _HASH_BITS)
+
+
+def _grouped_hashes(batch: Batch, start: int, stop: int) -> np.ndarray:
+    """`row_hashes`, but different for equal rows in different groups."""
+    hashes = row_hashes(batch.rows, start, stop)
+    if batch.groups is None:
+        return hashes
+    groups = batch.groups[start:stop]
+    bits = np.where(np.isnan(groups), 0.0, groups).view(np.uint64)
+    return hashes ^ _mixed(bits) >> (np.uint64(64) - _HASH_BITS)
 
 
 @lru_cache(maxsize=8)

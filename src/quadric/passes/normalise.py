@@ -1,7 +1,7 @@
 """From a block of scores (classes × rows, overwritten) to probabilities or choices.
 
-With a finite `tail` ν, a power of two, probabilities go as (1 + gap/ν)^−ν, where the gap is to the
-row's best score. With an infinite one they go as exp(−gap): the softmax.
+With a finite `tail` ν, below 2 or a power of two, probabilities go as (1 + gap/ν)^−ν, where the gap
+is to the row's best score. With an infinite one they go as exp(−gap): the softmax.
 """
 
 import math
@@ -18,7 +18,9 @@ def probabilities(scores: Array, device: Device, cells: int, tail: float = math.
     """Each row's probabilities."""
     xp = device.xp
     scores -= scores.max(axis=0) if device is HOST else xp.max(scores, axis=0)
-    if tail < math.inf:
+    if tail < 2:
+        scores = (tail / (tail - scores)) ** tail
+    elif tail < math.inf:
         scores = tail / (tail - scores)
         for _ in range(round(math.log2(tail))):
             scores *= scores

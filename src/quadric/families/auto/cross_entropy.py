@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 
-class HeldOut(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class HeldOut:
     """Rows to learn from: the members' scores (E, C, n) for C of the classes, at `classes` (C,).
 
     `truth` (n,) indexes those C. `weights` (n,) sum to the number of rows that they are worth.
@@ -19,11 +20,46 @@ class HeldOut(NamedTuple):
     truth: np.ndarray
     weights: np.ndarray
 
-    def only(self, kept: np.ndarray) -> HeldOut:
-        """Some of the rows."""
-        return self._replace(
-            scores=self.scores[:, :, kept], truth=self.truth[kept], weights=self.weights[kept]
+    @classmethod
+    def of(
+        cls, scores: np.ndarray, truth: np.ndarray, weights: np.ndarray, worth: np.ndarray
+    ) -> HeldOut:
+        """Scores for all classes, with the weights of each scaled to sum to its `worth` (K,)."""
+        totals = np.maximum(np.bincount(truth, weights, len(worth)), 1e-300)
+        weights = weights / totals[truth] * worth[truth]
+        return cls(scores, np.arange(len(worth)), np.zeros(len(worth)), truth, weights)
+
+    @classmethod
+    def none(cls, members: int, classes: int) -> HeldOut:
+        """No rows."""
+        return cls.of(
+            np.empty((members, classes, 0)), np.empty(0, int), np.empty(0), np.ones(classes)
         )
+
+    def __add__(self, other: HeldOut) -> HeldOut:
+        if not len(other.truth):
+            return self
+        joined = {
+            name: np.concatenate([getattr(self, name), getattr(other, name)], axis=-1)
+            for name in ("scores", "truth", "weights")
+        }
+        return replace(self, **joined)
+
+    def times(self, factors: np.ndarray) -> HeldOut:
+        """The rows with their weights multiplied by `factors` (n,)."""
+        return replace(self, weights=self.weights * factors)
+
+    def among(self, classes: np.ndarray, priors: np.ndarray) -> HeldOut:
+        """The rows that count, with only these of all the classes, and with priors (K,)."""
+        kept = self.weights > 0
+        truth = np.searchsorted(classes, self.truth[kept])
+        scores = self.scores if kept.all() else self.scores[:, :, kept]
+        scores = scores if len(classes) == len(priors) else scores[:, classes]
+        return HeldOut(scores, classes, np.log(priors[classes]), truth, self.weights[kept])
+
+    def class_totals(self, classes: int) -> np.ndarray:
+        """What the rows of each of all the classes are worth."""
+        return np.bincount(self.classes[self.truth], self.weights, classes)
 
     def fits(self) -> np.ndarray:
         """Each member's mean log density for a row's own class, (E,)."""

@@ -3,20 +3,26 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from quadric.covariance import FullCovariance, Scatter
 from quadric.covariance.linalg import factor_of_precision
-from quadric.decide.rule import Tempering
+from quadric.data.encoding import Encoding
+from quadric.data.rows import as_rows
+from quadric.decide.rule import Rule, Tempering
 from quadric.densities import Densities
+from quadric.estimation.flags import own_floor, pooled_floor
+from quadric.estimation.frequencies import Frequencies
 from quadric.estimation.left_out import Downdate, LeftOut
 from quadric.estimation.regularised import Regularisation
 from quadric.estimation.scaled import ScaledMoments
 from quadric.families.auto.blend import Blend
-from quadric.families.auto.cross_entropy import HeldOut
-from quadric.families.auto.past_loss import MOST_BIASED_CLASSES, MOST_ROWS
-from quadric.moments.sample import equal_share
+from quadric.families.auto.past_loss import TAILS
+from quadric.families.training import Training
+from quadric.lazy import cached
+from quadric.moments import ClassMoments
 
 MEMBERS = (
     (1.0, 0.001),
@@ -30,66 +36,124 @@ MEMBERS = (
     (0.0, 0.1),
     (0.0, 0.5),
 )
-"""Each member's pooling and shrinkage. Model files index their weights by this order."""
+"""Each Gaussian member's pooling and shrinkage. Model files index their weights by this order."""
 
-_MOST_SCORES = 1 << 21  # classes × rows of held-out scores, which Newton's method holds per member
+LEVELS = len(MEMBERS)
+"""The position of one more member: the levels' frequencies in the categories that are counted."""
+MEMBER_COUNT = LEVELS + 1
+
+_PLAINEST = np.array([float(member == (1, 1)) for member in MEMBERS])
 
 
+@dataclass(frozen=True, eq=False)
 class Members:
-    """The members for some moments. With a shared scatter only the pooled ones are `usable`."""
+    """The members for some statistics, in which an observation of class k weighs `units[k]`.
 
-    def __init__(self, scaled: ScaledMoments) -> None:
-        self.scaled = scaled
-        self.usable = usable_members(scaled.moments.scatter)
+    Attributes:
+        level_counts: For each counted category, the weight of each class and level.
+        guarded: Whether flags get a least variance, and rows with many gaps less tempering.
+    """
+
+    encoding: Encoding
+    moments: ClassMoments
+    level_counts: dict[int, np.ndarray]
+    units: np.ndarray
+    guarded: bool = True
+
+    @classmethod
+    def of(cls, model: Training, units: np.ndarray, guarded: bool = True) -> Members:
+        """A model's members."""
+        frequencies, scaled = model.frequencies, model.scaled
+        counts = {at: frequencies.counts[at] / scaled.weight_scale for at in frequencies.counted}
+        return cls(model.encoding, scaled.moments, counts, units, guarded)
+
+    @cached
+    def frequencies(self) -> Frequencies:
+        """The levels, with a weight of 1 for an observation."""
+        counts = {at: table / self.units[:, None] for at, table in self.level_counts.items()}
+        return Frequencies(self.encoding.schema, counts)
+
+    @cached
+    def scaled(self) -> ScaledMoments:
+        """The moments with a weight of 1 for an observation."""
+        moments, scatter = self.moments, self.moments.scatter
+        count, units = moments.count / self.units, self.units
+        if not scatter.per_class:
+            units = moments.count.sum(keepdims=True) / count.sum()
+        if (units != 1).any():
+            scatter = scatter * (1 / units[:, None, None])
+        return ScaledMoments(replace(moments, count=count, rows=count, scatter=scatter))
+
+    @cached
+    def usable(self) -> np.ndarray:
+        """(E,). With a shared scatter, only the pooled Gaussians are."""
+        return np.append(usable_members(self.moments.scatter), bool(self.level_counts))
 
     def __getitem__(self, member: int) -> Regularisation:
         pooling, shrinkage = MEMBERS[member]
         # A class of one row has no covariance of its own, and no left-out row to show it.
         each = pooling if pooling == 1 else np.where(self.scaled.freedom < 1, 1.0, pooling)
-        return Regularisation.of(self.scaled, each, shrinkage, "unbiased", least_denominator=1)
+        plain = Regularisation.of(self.scaled, each, shrinkage, "unbiased", least_denominator=1)
+        return plain.with_floor(self._floors[pooling == 1]) if self.guarded else plain
+
+    def scores(self, rows: np.ndarray) -> np.ndarray:
+        """The log densities of new rows (n, columns), members × classes × rows."""
+        classes, features = len(self.units), as_rows(self.encoding.block(rows))
+        scores, tempering = np.zeros((MEMBER_COUNT, classes, len(rows))), self._tempering(1, 0)
+        for member in np.flatnonzero(self.usable[:LEVELS]).tolist():
+            rule = Rule(self[member].gaussians(self.scaled), np.ones(classes), tempering=tempering)
+            scores[member] = rule.scores(features).T
+        nothing = np.zeros(len(rows), int)
+        scores[LEVELS] = self.frequencies.left_out(rows, nothing, nothing)
+        return scores
+
+    def scores_without(self, left: LeftOut, rows: np.ndarray) -> np.ndarray:
+        """The same for rows that are left out one at a time. `left` has their features."""
+        scores = np.zeros((MEMBER_COUNT, len(self.units), len(rows)))
+        for member, span, values in self.left_out_scores(left, rows, self.usable & (len(rows) > 0)):
+            scores[member, :, span] = values
+        return scores
 
     def left_out_scores(
-        self, left: LeftOut, wanted: np.ndarray
-    ) -> Iterator[tuple[int, slice, np.ndarray]]:
+        self, left: LeftOut, rows: np.ndarray, wanted: np.ndarray
+    ) -> Iterator[tuple[int, slice, np.ndarray | float]]:
         """Each wanted member, a span of the rows, and their log densities, classes × rows."""
         step = max(256, (1 << 16) // max(len(self.scaled.count), left.rows.shape[1]))
-        for member in np.flatnonzero(wanted).tolist():
+        for member in np.flatnonzero(wanted[:LEVELS]).tolist():
             downdate = Downdate(self.scaled, self[member], self.scaled.count)
             for start in range(0, len(left.codes), step):
                 span = slice(start, start + step)
                 part = LeftOut(*(values[span] for values in left))
                 yield member, span, downdate(part, uncertain_centres=True)[0]
+        if wanted[LEVELS]:
+            yield LEVELS, slice(None), self.frequencies.left_out(rows, left.codes, left.weights)
 
-    def held_out(
-        self, rows: np.ndarray, codes: np.ndarray, weights: np.ndarray, priors: np.ndarray
-    ) -> tuple[HeldOut | None, np.ndarray]:
-        """Scores of a class-balanced choice of the rows, and where those stand among them.
+    def rule(self, blend: Blend, priors: np.ndarray, filled_share: float) -> Rule:
+        """The blend as one rule. It was learned on rows with that share of their cells filled."""
+        gaussians, tempering = self._collapsed(blend)
+        if self.guarded:
+            columns, live = self.encoding.columns + 1, self.scaled.live
+            portions = live / np.maximum(np.bincount(columns, live), 1)[columns]
+            portions /= max(portions.sum() * filled_share, 1e-300)
+            tempering = tempering._replace(portions=portions)
+        tables = tuple(blend.levels * table for table in self.frequencies.log_tables)
+        return Rule(gaussians, priors, blend.tail, tempering, level_scores=tables)
 
-        There are none unless two classes have rows that can be left out.
+    def cautious_blend(self) -> Blend:
+        """For when no row can be left out: the member that needs the fewest rows, tempered.
+
+        Its scores spread with the root of the number of features, even on noise. Its variances
+        stand on so few rows that any lead may be chance, which a very heavy tail allows for.
         """
-        scaled, weights = self.scaled, weights * self.scaled.weight_scale
-        rest = scaled.count[codes] - np.minimum(weights, 1)
-        index = np.flatnonzero((rest > 0.5) & (priors[codes] > 0) & (weights > 1e-6))
-        index, worth = self._thinned(rows, codes, weights, index)
-        totals = np.bincount(codes[index], worth, len(priors))
-        if np.count_nonzero(totals) < 2:
-            return None, index
-        # A class without rows here would only ever be told to lower its bias.
-        classes = np.flatnonzero(totals if len(priors) <= MOST_BIASED_CLASSES else priors)
-        back_to_priors = priors / np.where(totals > 0, totals, np.inf)
-        worth = worth * back_to_priors[codes[index]] * totals.sum() / (back_to_priors @ totals)
-        left = LeftOut(rows[index], codes[index], np.minimum(weights[index], 1))
-        scores = np.zeros((len(MEMBERS), len(classes), len(index)))
-        for member, span, values in self.left_out_scores(left, self.usable):
-            scores[member, :, span] = values[classes]
-        truth = np.searchsorted(classes, left.codes)
-        return HeldOut(scores, classes, np.log(priors[classes]), truth, worth), index
+        tail = float(np.clip((self.scaled.total - 1) / 16, 1 / 16, TAILS[0]))
+        weights = _PLAINEST / np.sqrt(max(self.scaled.width, 1))
+        return Blend(weights, np.zeros(len(self.units)), tail)
 
-    def collapse(self, blend: Blend) -> tuple[Densities, Tempering]:
+    def _collapsed(self, blend: Blend) -> tuple[Densities, Tempering]:
         """One Gaussian per class whose tempered log density is the blend of the members'."""
         scaled, weights = self.scaled, blend.weights
         if not weights.any():  # nothing helps, so that the priors decide
-            weights = default_blend(len(scaled.count)).weights * 1e-12
+            weights = _PLAINEST * 1e-12
         own = any(w and a < 1 for w, (a, _) in zip(weights, MEMBERS, strict=True))
         precisions = np.zeros((len(scaled.count) if own else 1, scaled.width, scaled.width))
         blended, live = np.zeros(len(scaled.count)), np.ix_(scaled.live, scaled.live)
@@ -102,48 +166,20 @@ class Members:
         volumes = scaled.width * np.log(power) - 2 * np.log(factors.diagonal(0, 1, 2)).sum(axis=1)
         gaussians = scaled.gaussians(FullCovariance, factors, volumes)
         bias = blend.bias + (power * gaussians.covariance.log_determinants - blended) / 2
-        return gaussians, Tempering(power, 1 / (1 + 1 / np.maximum(scaled.count, 1)), bias)
+        return gaussians, self._tempering(power, bias)
 
-    def _thinned(
-        self, rows: np.ndarray, codes: np.ndarray, weights: np.ndarray, index: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Rows at equal steps of weight through each large class, and what each is worth."""
-        room = min(MOST_ROWS, _MOST_SCORES // len(self.scaled.count))
-        if len(index) <= room:
-            return index, weights[index]
-        index = index[inside_out(self.scaled, rows[index], codes[index])]
-        sizes = np.bincount(codes[index])
-        share, chosen, worth = equal_share(sizes, room), [], []
-        for part in np.split(index, np.cumsum(sizes)[:-1]):
-            counts = weights[part]
-            if len(part) > share:
-                total = counts.sum()
-                # The odd phase keeps whole weights off the steps, where rounding would choose.
-                hits = np.diff(
-                    np.floor(np.cumsum(counts) * (share / total) + 0.5123456789), prepend=0
-                )
-                part, counts = part[hits > 0], hits[hits > 0] * min(1, total / share)
-            chosen.append(part)
-            worth.append(counts)
-        step = -(-sum(map(len, chosen)) // room)  # above 1 only with more classes than room
-        return np.concatenate(chosen)[::step], np.concatenate(worth)[::step]
+    @cached
+    def _floors(self) -> tuple[np.ndarray, np.ndarray]:
+        return own_floor(self.scaled), pooled_floor(self.scaled)
+
+    def _tempering(self, power: float, bias: np.ndarray | float) -> Tempering:
+        sharpness = 1 / (1 + 1 / np.maximum(self.scaled.count, 1))
+        return Tempering(power, sharpness, bias + np.zeros(len(sharpness)))
 
 
 def usable_members(scatter: Scatter) -> np.ndarray:
-    """(E,), which members that scatter suffices for."""
+    """Which of the Gaussian members that scatter suffices for."""
     return np.array([pooling == 1 or scatter.per_class for pooling, _ in MEMBERS])
-
-
-def inside_out(scaled: ScaledMoments, rows: np.ndarray, codes: np.ndarray) -> np.ndarray:
-    """An order by class, then by distance from its mean, which no unit or row order changes."""
-    scaled = np.nan_to_num((rows - scaled.centres[codes])[:, scaled.live] / scaled.scale)
-    order = np.argsort(np.einsum("ij,ij->i", scaled, scaled))
-    return order[np.argsort(codes[order], kind="stable")]
-
-
-def default_blend(classes: int) -> Blend:
-    """For when no row can be left out: the member that needs the fewest rows."""
-    return Blend(np.array([float(member == (1, 1)) for member in MEMBERS]), np.zeros(classes), 2.0)
 
 
 _SHAPES = {
@@ -151,7 +187,7 @@ _SHAPES = {
     0.1: "each class's covariance, partly pooled",
     0.0: "each class's own covariance",
 }
-_TAILS = {2: "heavy tails, so that no odd row is met with certainty", 8: "moderate tails"}
+_TAILS = {8.0: "moderate tails", 1024.0: "Gaussian tails"}
 
 
 def in_words(blend: Blend) -> list[str]:
@@ -162,7 +198,9 @@ def in_words(blend: Blend) -> list[str]:
         target = ", without correlations" if shrinkage == 1 else f", shrunk by {shrinkage:.0%}"
         share = blend.weights[member] / total
         lines.append(f"{share:.0%} {_SHAPES[pooling]}{target * (shrinkage >= 0.01)}")
-    tails = _TAILS.get(int(blend.tail), "Gaussian tails")
+    if blend.levels > 0.005:
+        lines.append(f"Categories of many levels count with a weight of {blend.levels:.2g}.")
+    tails = _TAILS.get(blend.tail, "heavy tails, so that no odd row is met with certainty")
     return [
         *(lines or ["No member beat the priors."]),
         f"The weights sum to {total:.2g}; probabilities have {tails}.",

@@ -8,12 +8,12 @@ from quadric.families.auto.cross_entropy import CrossEntropy
 
 
 class Objective(NamedTuple):
-    """level + slope·θ + θ·curvature·θ/2, plus any `entropy` at that `tail`.
+    """level + slope·θ + θ·curvature·θ/2, plus the `entropy` at that `tail`.
 
     The first `members` coordinates of θ must not be negative.
     """
 
-    entropy: CrossEntropy | None
+    entropy: CrossEntropy
     tail: float
     level: float
     slope: np.ndarray
@@ -23,13 +23,11 @@ class Objective(NamedTuple):
     def value(self, point: np.ndarray) -> float:
         """The objective at a point."""
         quadratic = self.level + self.slope @ point + point @ self.curvature @ point / 2
-        return quadratic + (self.entropy.value(point, self.tail) if self.entropy else 0)
+        return quadratic + self.entropy.value(point, self.tail)
 
     def derivatives(self, point: np.ndarray, exact: bool) -> tuple[np.ndarray, np.ndarray]:
         """The gradient and a positive definite Hessian, at the point of the last `value`."""
         gradient = self.slope + self.curvature @ point
-        if self.entropy is None:
-            return gradient, self.curvature
         more, hessian = self.entropy.derivatives(exact)
         if exact and np.linalg.eigvalsh(self.curvature + hessian)[0] <= 0:
             hessian = self.entropy.derivatives(exact=False)[1]

@@ -1,0 +1,31 @@
+"""Least variances for flags: columns of 0 and 1, such as a category's indicators.
+
+A flag that is seldom set has almost no variance in some class, so that one row in which it is set
+would decide everything. Flags are known by their moments, a variance of p (1 − p) for a mean of p.
+"""
+
+import numpy as np
+
+from quadric.estimation.scaled import ScaledMoments
+
+_LEAST_OWN_VARIANCE = 0.16  # that of a flag which is set in one row of five
+_SMALL_CLASS = 20  # a smaller one would drown the flags that tell the other classes apart
+
+
+def own_floor(scaled: ScaledMoments) -> np.ndarray:
+    """(live,), the scaled variance to add where each class has its own covariance."""
+    return _topped_up(scaled, _LEAST_OWN_VARIANCE)
+
+
+def pooled_floor(scaled: ScaledMoments) -> np.ndarray:
+    """(live,), the same for a pooled one: as if the flag were set once in the smallest class."""
+    return _topped_up(scaled, 1 / max(scaled.count[scaled.count > 0].min(), _SMALL_CLASS))
+
+
+def _topped_up(scaled: ScaledMoments, least: float) -> np.ndarray:
+    share, variance = scaled.overall_mean[scaled.live], scaled.variance[scaled.live]
+    # EM fills a flag's gaps with values that are neither 0 nor 1.
+    slack = variance * (0.25 if scaled.moments.incomplete.any() else 1e-6) + 4e-15 * share
+    within = np.clip(share, 0, 1)
+    is_flag = (share == within) & (np.abs(variance - within * (1 - within)) <= slack)
+    return is_flag * np.maximum(least - variance, 0) / scaled.scale**2

@@ -1,0 +1,131 @@
+"""From a model's sample, and what it remembers of earlier rows, to its blend."""
+
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from quadric.covariance.conditioning import incomplete_parts
+from quadric.data.batch import Batch
+from quadric.data.rows import as_rows
+from quadric.errors import InputError
+from quadric.estimation.copies import Observations, distinct
+from quadric.families.auto.blend import Blend, learn
+from quadric.families.auto.cross_entropy import HeldOut
+from quadric.families.auto.members import MEMBER_COUNT, Members
+from quadric.families.auto.past_loss import MOST_BIASED_CLASSES, PastLoss
+from quadric.families.auto.scoring import group_by_group, row_by_row
+from quadric.families.auto.stand_ins import stand_ins
+from quadric.families.folds import has_groups
+from quadric.families.training import Training
+from quadric.moments import ClassMoments
+from quadric.moments.level_counts import LevelCounts
+from quadric.moments.removal import subtract
+
+_MATURE_ROWS, _MATURE_ROWS_PER_FEATURE = 100, 10  # past so many rows, the members change little
+_NEGLIGIBLE_SHARE = 0.02  # of the observations, which needs no stand-ins
+
+
+def learned(model: Training, past: PastLoss) -> tuple[Blend, PastLoss]:
+    """The model's blend, and the loss of all its rows. `past` is of those before the sample's."""
+    moments = model.scaled.moments
+    past = past.over(moments.labels)
+    sample = _observations(model)
+    loss, new = _counted(past, sample, moments.count)
+    members = Members.of(model, loss.units)
+    scaled = members.scaled
+    mature = _MATURE_ROWS + _MATURE_ROWS_PER_FEATURE * scaled.width
+    loss = loss.counting(past.share_met(scaled.count)).matured(min(scaled.total / mature, 1))
+    due = model.priors * scaled.total
+    rows = _scored(model, members, sample, due * new / np.maximum(moments.count, 1e-300), past)
+    lacking = due - loss.scored - rows.class_totals(len(due))
+    lacking *= (lacking > 0) & (scaled.count > 1.5) & (past.weight > 0)
+    drawn = stand_ins(members, lacking * (lacking.sum() > _NEGLIGIBLE_SHARE * scaled.total))
+    return blended(members, model.priors, rows, drawn, loss)
+
+
+def blended(
+    members: Members, priors: np.ndarray, rows: HeldOut, drawn: HeldOut, earlier: PastLoss
+) -> tuple[Blend, PastLoss]:
+    """`learn`, or a cautious blend unless rows of two classes have been held out."""
+    scored = (earlier.scored + (rows + drawn).class_totals(len(priors))) * priors
+    if np.count_nonzero(scored) < 2:
+        return members.cautious_blend(), earlier
+    # A class without rows here would only ever be told to lower its bias.
+    classes = np.flatnonzero(scored if len(priors) <= MOST_BIASED_CLASSES else priors)
+    return learn(rows.among(classes, priors), drawn.among(classes, priors), earlier, members.usable)
+
+
+def _observations(model: Training) -> Observations | None:
+    if (sample := model.sample) is None or not sample.rows.length:
+        return None
+    if sample.presence is not None:  # the latest rows are kept as they came, copies and all
+        sample = distinct(sample)[0]
+    return Observations.of(sample, 1 / model.scaled.weight_scale)
+
+
+def _counted(
+    past: PastLoss, sample: Observations | None, count: np.ndarray
+) -> tuple[PastLoss, np.ndarray]:
+    """The past with the later rows among its observations, and their weight in each class."""
+    if sample is None:
+        return past, np.zeros(len(count))
+    batch = sample.batch
+    sampled = np.bincount(batch.codes, batch.row_weights(), len(count))
+    new = np.maximum(count - past.weight, sampled) * (sampled > 0)
+    more = new / sample.units
+    filled = 1 - np.isnan(batch.rows.array).mean() if np.isnan(batch.rows.array.sum()) else 1
+    sums = {"observations": past.observations + more, "filled": past.filled + more * filled}
+    return replace(past, weight=past.weight + new, **sums), new
+
+
+def _scored(
+    model: Training,
+    members: Members,
+    sample: Observations | None,
+    worth: np.ndarray,
+    past: PastLoss,
+) -> HeldOut:
+    """The sample's held-out scores: by group, unless that leaves nothing to tell apart."""
+    if sample is None:
+        return HeldOut.none(MEMBER_COUNT, len(worth))
+    if has_groups(sample.batch):
+        without = partial(
+            _members_without, members, sample.batch, _filled(model, sample.batch), past
+        )
+        scores = group_by_group(members, sample.batch, worth, without)
+        if np.count_nonzero(scores.class_totals(len(worth)) + past.weight) > 1:
+            return scores
+    return row_by_row(members, sample, worth)[0]
+
+
+def _members_without(
+    members: Members, sample: Batch, features: Batch, past: PastLoss, held: np.ndarray
+) -> Members:
+    """Of the model less the `held` rows; or of the sample less them, if their groups are larger."""
+    moments, schema = members.moments, members.encoding.schema
+    is_whole = past.weight.sum() + sample.row_weights().sum() >= moments.count.sum() * (1 - 1e-9)
+    if past.weight.any() and is_whole and not moments.incomplete.any():
+        with suppress(InputError):  # too few digits are left
+            gone = ClassMoments.of_complete(features.without(~held), moments.structure)
+            levels = LevelCounts.of(sample.without(~held), schema).tables
+            counts = {at: np.maximum(n - levels[at], 0) for at, n in members.level_counts.items()}
+            return replace(members, moments=subtract(moments, gone), level_counts=counts)
+    rest = ClassMoments.of_complete(features.without(held), moments.structure)
+    levels = LevelCounts.of(sample.without(held), schema).tables
+    return replace(
+        members, moments=rest, level_counts={at: levels[at] for at in members.level_counts}
+    )
+
+
+def _filled(model: Training, batch: Batch) -> Batch:
+    """The batch's features, with each gap's mean given its row's class and other cells."""
+    values = np.array(model.encoding.block(batch.rows.array))
+    for index, gaps in incomplete_parts(values):
+        densities, rows = model.estimate.densities, values[index]
+        for k, conditional, _ in densities.conditionals(gaps):
+            own, centre = batch.codes[index] == k, densities.centres[k]
+            filled = np.where(gaps.missing, centre + conditional.fill(rows - centre), rows)
+            values[index[own]] = filled[own]
+    return replace(batch, rows=as_rows(values))

@@ -1,0 +1,74 @@
+"""The members' held-out scores for the sampled rows, from which the blend is learned."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from quadric.data.batch import Batch
+from quadric.estimation.copies import Observations
+from quadric.estimation.left_out import LeftOut
+from quadric.families.auto.blend import MOST_ROWS
+from quadric.families.auto.cross_entropy import HeldOut
+from quadric.families.auto.members import MEMBER_COUNT, Members
+from quadric.families.folds import folds_of_groups, inside_out
+from quadric.moments.sample import equal_share
+
+_MOST_SCORES = 1 << 21  # classes × rows of held-out scores, which Newton's method holds per member
+_GROUP_FOLDS = 5
+
+
+def row_by_row(
+    members: Members, rows: Observations, worth: np.ndarray
+) -> tuple[HeldOut, np.ndarray]:
+    """Leave-one-out scores of a choice of the rows, and where those stand among them.
+
+    The rows of each class together count for its `worth` (K,).
+    """
+    batch = rows.batch
+    removed = rows.removed / members.units[batch.codes]
+    index, weights = _chosen(members, batch, members.scaled.count[batch.codes] - removed > 0.5)
+    values = batch.rows.array[index]
+    left = LeftOut(members.encoding.block(values), batch.codes[index], removed[index])
+    return HeldOut.of(members.scores_without(left, values), left.codes, weights, worth), index
+
+
+def group_by_group(
+    members: Members,
+    batch: Batch,
+    worth: np.ndarray,
+    without: Callable[[np.ndarray], Members],
+) -> HeldOut:
+    """The same by members that are fitted `without` a fold's rows."""
+    fold = folds_of_groups(batch, _GROUP_FOLDS)
+    index, weights = _chosen(members, batch, np.ones(len(fold), bool))
+    codes, scores = batch.codes[index], np.zeros((MEMBER_COUNT, len(worth), len(index)))
+    for each in np.unique(fold[index]):
+        held, rest = fold[index] == each, without(fold == each)
+        weights[held] *= rest.moments.count[codes[held]] > 0  # or no class is left to belong to
+        if weights[held].any():
+            scores[:, :, held] = rest.scores(batch.rows.array[index[held]])
+    return HeldOut.of(scores, codes, weights, worth)
+
+
+def _chosen(members: Members, batch: Batch, eligible: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The positions and weights of eligible rows: all, or some at equal steps through a class."""
+    codes, weights = batch.codes, batch.row_weights()
+    index = np.flatnonzero(eligible & (weights > 1e-6 * members.units[codes]))
+    room = min(MOST_ROWS, _MOST_SCORES // len(batch.labels))
+    if len(index) <= room:
+        return index, weights[index]
+    eligible_rows = batch if len(index) == len(codes) else batch.taken(index)
+    index = index[inside_out(members.scaled, members.encoding.batch(eligible_rows))]
+    sizes = np.bincount(codes[index])
+    share, counts = equal_share(sizes, room), np.zeros(len(weights))
+    for part in np.split(index, np.cumsum(sizes)[:-1]):
+        counts[part] = weights[part] if len(part) <= share else _steps(weights[part], share)
+    index = index[counts[index] > 0]
+    index = index[:: -(-len(index) // room)]  # a step above 1 only with more classes than room
+    return index, counts[index]
+
+
+def _steps(weights: np.ndarray, steps: int) -> np.ndarray:
+    """How many of so many equal steps through the weights fall on each row."""
+    # The odd phase keeps whole weights off the steps, where rounding would choose.
+    return np.diff(np.floor(np.cumsum(weights) * (steps / weights.sum()) + 0.5123456789), prepend=0)
