@@ -84,3 +84,18 @@ def spark(tmp_path_factory):
         )
         yield session
         session.stop()
+
+
+@pytest.fixture
+def mixed(table):
+    """With categories of each type, whose levels differ along the rows, and names."""
+    rng, late = np.random.default_rng(1), table.index >= 400
+    soil = np.where(rng.random(600) < 0.5, "clay", np.where(late, "peat", "sand")).astype(object)
+    soil[[7, 450]] = None
+    return table.drop(columns="w").assign(
+        soil=soil,
+        wet=table.a + rng.normal(size=600) > 101,
+        zone=rng.integers(1, 3, 600) * np.where(late, 100, 10),
+        tag=[f"tree {at}" for at in range(600)],
+        plot=[f"p{at // 4}" for at in range(600)],
+    )

@@ -10,6 +10,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import quadric as q
+from quadric.analysis.estimates import posteriors
+from quadric.data.batch import Batch
 
 dask = pytest.importorskip("dask", reason="Dask is not installed")
 da = pytest.importorskip("dask.array")
@@ -224,3 +226,49 @@ def test_nullable_whole_labels_stay_whole(table):
     model = q.dask.fit(q.NearestMean(), split(table[FEATURES].assign(y=y)), "y")
     assert model.classes_.dtype.kind == "i"
     assert model.class_count_.tolist() == [200, 200, 100]
+
+
+def test_categories_and_groups_give_one_machines_model(classifier, mixed):
+    frame = split(mixed).astype({"wet": "boolean"})
+    with pytest.warns(q.QuadricWarning, match='Left out "tag"'):
+        model = q.dask.fit(classifier(categorical=["zone"]), frame, "kind", groups="plot")
+    X = mixed.drop(columns=["kind", "tag"])
+    expected = classifier(categorical=["zone"]).fit(X, mixed.kind, groups="plot")
+    assert model.levels_ == {
+        "soil": ("clay", "peat", "sand"),
+        "wet": ("false", "true"),
+        "zone": ("10", "20", "100", "200"),
+    }
+    assert model.model_.schema == expected.model_.schema
+    assert_same(model, expected, X)
+    unseen = q.dask.predict_proba(model, frame.assign(soil="chalk")).compute()
+    assert_allclose(unseen, expected.predict_proba(X.assign(soil=None)), rtol=0, atol=1e-9)
+
+
+def test_category_columns_and_an_arrays_codes_are_categories(mixed):
+    expected = q.LinearDiscriminant(categorical=["zone"]).fit(mixed[["a", "zone"]], mixed.kind)
+    frame = dd.from_pandas(mixed, 3).astype({"zone": "category"})
+    assert_same(
+        q.dask.fit(q.LinearDiscriminant(), frame[["a", "zone"]], frame.kind), expected, mixed
+    )
+    X = mixed[["a", "zone"]].to_numpy()
+    model = q.dask.fit(q.LinearDiscriminant(categorical=[1]), da.from_array(X, 200), mixed.kind)
+    assert_same(model, expected, X)
+    assert_array_equal(q.dask.predict(model, da.from_array(X, 200)), expected.predict(X))
+
+
+def test_groups_reach_the_default_models_sample(mixed):
+    model = q.dask.fit(
+        q.AutoDiscriminant(), split(mixed[FEATURES]), mixed.kind, groups=mixed["plot"]
+    )
+    assert len(np.unique(model.model_.sample.groups)) == 150
+
+
+def test_moments_with_gaps_give_the_commands_intervals(table):
+    X = table[FEATURES].mask(np.random.default_rng(0).random((600, 3)) < [0, 0.4, 0.2])
+    prior = q.NormalWishart.reference(FEATURES)
+    found = prior.update(q.dask.moments(split(X)))
+    expected = posteriors(Batch.of(X), lambda _: prior)[0][0]
+    assert_allclose(found.missing.cells, X.isna().sum())
+    for ours, theirs in zip(found.credible_intervals(), expected.credible_intervals(), strict=True):
+        assert_allclose(ours, theirs, rtol=1e-6)

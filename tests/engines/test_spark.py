@@ -139,7 +139,11 @@ def spoilt(frame, column, value, otherwise=None):
 MISTAKES = {
     'no column "knd". Did you mean "kind"': lambda f: (f, {"target": "knd"}),
     'no column "d"': lambda f: (f, {"features": ["a", "d"]}),
-    'Column "b" holds string': lambda f: (f.withColumn("b", F.lit("n/d")), {}),
+    'Column "b" holds date': lambda f: (f.withColumn("b", F.current_date()), {}),
+    '^Partition 0: Column "b" .*n/d': lambda f: (
+        spoilt(f, "b", "n/d", F.col("b").cast("string")),
+        {},
+    ),
     'Two columns are named "a"': lambda f: (f.select("a", "a", "kind"), {}),
     "cannot also be a feature": lambda f: (f, {"target": "a", "features": FEATURES}),
     '^Partition 0: Row 457, column "b" is infinite': lambda f: (spoilt(f, "b", np.inf), {}),
@@ -174,3 +178,31 @@ def test_predict_refuses_wrong_columns_before_anything_runs(table, spread):
         q.spark.predict(model, frame, features=["a", "b"])
     with pytest.raises(q.InputError, match='already has "prediction"'):
         q.spark.predict(model, q.spark.predict(model, frame))
+
+
+@pytest.mark.parametrize("make_model", [q.AutoDiscriminant, q.NaiveBayes])
+def test_categories_and_groups_give_one_machines_model(make_model, mixed, spread):
+    frame = spread(mixed).withColumn("a", F.col("a").cast("string"))
+    with pytest.warns(q.QuadricWarning, match='Left out "tag"'):
+        model = q.spark.fit(make_model(categorical=["zone"]), frame, "kind", group="plot")
+    X = mixed.drop(columns=["kind", "tag"])
+    expected = make_model(categorical=["zone"]).fit(X, mixed.kind, groups="plot")
+    assert [*model.levels_] == ["soil", "wet", "zone"]
+    assert model.model_.schema == expected.model_.schema
+    assert_same(model, expected, X)
+    answers = q.spark.predict(model, frame.replace("peat", "chalk")).toPandas().filter(like="p_")
+    assert_allclose(answers, expected.predict_proba(X.replace("peat", None)), rtol=0, atol=1e-9)
+
+
+def test_an_element_of_a_vector_may_be_a_category(mixed, spread):
+    frame = spread(mixed).select("kind", F.array("a", "zone").alias("v"))
+    model = q.spark.fit(q.LinearDiscriminant(categorical=["v[1]"]), frame, "kind")
+    X = mixed[["a", "zone"]].to_numpy()
+    assert_same(model, q.LinearDiscriminant(categorical=[1]).fit(X, mixed.kind), X)
+
+
+def test_moments_refuse_text_and_note_their_gaps(holed, spread):
+    with pytest.raises(q.InputError, match='Column "kind" holds string'):
+        q.spark.moments(spread(holed))
+    moments = q.spark.moments(spread(holed), features=FEATURES)
+    assert moments.missing.cells == pytest.approx([3, 0, 2])

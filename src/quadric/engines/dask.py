@@ -16,7 +16,9 @@ from dask import config, delayed
 
 from quadric.analysis.estimates import remote_moments
 from quadric.data.batch import Batch
-from quadric.data.rows import Data
+from quadric.data.discovery import discover
+from quadric.data.levels import JUDGED_ROWS
+from quadric.data.rows import Data, Rows, as_rows
 from quadric.engines.dask_alignment import Table, aligned, whole_rows
 from quadric.engines.dask_shuffles import optimiser_splits
 from quadric.engines.fitting import Estimator, fitted, is_classifier, snapshot
@@ -30,26 +32,30 @@ if TYPE_CHECKING:
 _BRANCHES = 8
 
 
-def fit(estimator: Estimator, X: Table, y: Data = None, sample_weight: Data = None) -> Estimator:
+def fit(
+    estimator: Estimator, X: Table, y: Data = None, sample_weight: Data = None, groups: Data = None
+) -> Estimator:
     """Fit `estimator` in place and return it: one pass, and one more per step of EM.
 
     Args:
-        X: A Dask array or data frame, (n, d), in any chunks. NaN and null are gaps.
+        X: A Dask array or data frame, (n, d), in any chunks. NaN and null are gaps. Text,
+            category and boolean columns are categories.
         y: Labels, (n,): a Dask array or series, values in memory, or the name of a column of
             `X`, which is then no feature. The detector ignores them.
         sample_weight: Frequencies, (n,), given in any of the same ways.
+        groups: Likewise, the group of each row. Groups are held out whole.
     """
     labelled = is_classifier(estimator)
     if labelled and y is None:
         raise InputError("A classifier needs labels: pass y, or the name of a column of X.")
     if not (labelled or isinstance(y, str)):
         y = None
-    X, columns = aligned(X, y=y, weights=sample_weight)
+    X, columns = aligned(X, y=y, weights=sample_weight, groups=groups)
     if not labelled:
         columns.pop("y", None)
-    is_series = isinstance(y, dd.Series | pd.Series)
-    target = y.name if is_series else y if labelled else None
-    return fitted(estimator, _Partitions(X, columns), target)
+    target, group = _name(y) if labelled else None, _name(groups)
+    schema, notes = discover(_first_rows(X), estimator.categorical, group)
+    return fitted(estimator, _Partitions(X, columns, schema.rows), target, group, notes)
 
 
 def moments(X: Table, weights: Data = None) -> Moments:
@@ -70,20 +76,43 @@ def predict_proba(estimator: GaussianEstimator, X: Table) -> Table:
     return _mapped(snapshot(estimator), "predict_proba", whole_rows(X))
 
 
+def _name(column: Data) -> object:
+    is_series = isinstance(column, dd.Series | pd.Series)
+    return column.name if is_series else column if isinstance(column, str) else None
+
+
+def _first_rows(X: Table) -> Data:
+    """Those on which one machine would judge the columns; none, if their types settle it."""
+    dtypes = [X.dtype] if isinstance(X, da.Array) else X.dtypes
+    if all(dtype.kind in "fiub" for dtype in dtypes):
+        return dd.utils.make_meta(X) if isinstance(X, dd.DataFrame) else _no_rows(X)
+    read, partitions = 1, X.npartitions
+    while len(rows := _head(X.partitions[:read])) < JUDGED_ROWS and read < partitions:
+        read = min(partitions, 8 * read)
+    return rows
+
+
+def _head(X: Table) -> Data:
+    if isinstance(X, da.Array):
+        return X.compute()[:JUDGED_ROWS]
+    return X.map_partitions(pd.DataFrame.head, JUDGED_ROWS, enforce_metadata=False).compute()
+
+
 def _no_rows(X: Table) -> np.ndarray | pd.DataFrame:
     return np.empty((0, X.shape[1])) if isinstance(X, da.Array) else pd.DataFrame(columns=X.columns)
 
 
 @dataclass
 class _Partitions:
-    """A collection, and its labels and weights by role, as a `Source`."""
+    """A collection, and its labels, weights and groups by role, as a `Source`."""
 
     X: Table
     columns: dict[str, Any]
+    read: Callable[[Data], Rows] = as_rows
 
     def fold(self, function: Callable[[Batch], Any], /) -> Any:
         X, columns = self.X, self.columns
-        task = partial(_summarise, function, tuple(columns))
+        task = partial(_summarise, function, self.read, tuple(columns))
         # Mapped over the collections at once, a task fuses with whatever reads its partition.
         mapped = _over_partitions(task, X, *columns.values())
         # Tuning joins small Parquet partitions, and not alike for rows and labels of other files.
@@ -97,7 +126,11 @@ class _Partitions:
 
 
 def _summarise(
-    function: Callable[[Batch], Any], roles: tuple[str, ...], X: Data, *columns: Data
+    function: Callable[[Batch], Any],
+    read: Callable[[Data], Rows],
+    roles: tuple[str, ...],
+    X: Data,
+    *columns: Data,
 ) -> Any:
     given = dict(zip(roles, columns, strict=True))
     for role, column in given.items():
@@ -107,7 +140,7 @@ def _summarise(
             )
         if isinstance(column, pd.Series) and not column.index.equals(X.index):
             raise InputError(f"X and {role} have different indexes. Take both from one frame.")
-    return total([function(Batch.of(X, **given))])
+    return total([function(Batch.of(read(X), **given))])
 
 
 def _mapped(estimator: GaussianEstimator, method: str, X: Table) -> Any:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+from dataclasses import replace
 from typing import TYPE_CHECKING, TypeVar
 
 from quadric.data.source import Source
@@ -23,9 +24,12 @@ def is_classifier(estimator: GaussianEstimator) -> bool:
     return estimator.unfitted.labelled
 
 
-def fitted(estimator: Estimator, source: Source, target: object) -> Estimator:
+def fitted(
+    estimator: Estimator, source: Source, target: object, group: object, notes: list[str]
+) -> Estimator:
     """The estimator, fitted in place. Incomplete rows stay on the workers."""
-    return estimator.adopt(estimator.blank.fit(source, target, local=False))
+    model = estimator.blank.fit(source, target, group, local=False)
+    return estimator.adopt(replace(model, remarks=(*notes, *model.remarks)))
 
 
 def snapshot(estimator: Estimator) -> Estimator:

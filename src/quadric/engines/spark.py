@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -16,7 +17,7 @@ from quadric.data.rows import Rows
 from quadric.engines.fitting import Estimator, fitted, is_classifier, snapshot
 from quadric.engines.partitions import within
 from quadric.engines.spark_columns import Features, check_numbers, column, fields, holding, mapped
-from quadric.engines.spark_source import SparkSource, partition_number
+from quadric.engines.spark_source import Roles, SparkSource, partition_number
 from quadric.errors import InputError, listed
 from quadric.moments import Moments
 
@@ -33,6 +34,7 @@ def fit(
     *,
     features: Columns = None,
     weight: str | None = None,
+    group: str | None = None,
     order_by: str | None = None,
 ) -> Estimator:
     """Fit `estimator` in place and return it: one pass, and one more per step of EM.
@@ -40,14 +42,16 @@ def fit(
     Args:
         frame: n rows. Null and NaN are gaps.
         target: The column of labels. The detector needs none, and ignores it.
-        features: Numeric, array and ML vector columns; by default, all that have no other role.
+        features: Numeric, array and ML vector columns, and text and boolean ones, which are
+            categories; by default, all that have no other role.
         weight: A column of frequencies.
+        group: A column that names each row's group. Groups are held out whole.
         order_by: A column that rises from the oldest row to the newest. Forgetting needs it.
     """
     labelled = is_classifier(estimator)
     if labelled and target is None:
         raise InputError("A classifier needs labels: name their column in target.")
-    chosen = _features(frame, features, target, weight, order_by)
+    chosen = _features(frame, features, target, weight, group, order_by)
     if estimator.blank.fading < 1:
         if order_by is None:
             raise InputError(
@@ -55,14 +59,15 @@ def fit(
                 "Name a column that gives it in order_by."
             )
         frame = frame.orderBy(column(order_by))
-    target = target if labelled else None
-    return fitted(estimator, _source(frame, chosen, target, weight), target)
+    roles = Roles(target if labelled else None, weight, group)
+    chosen, notes = chosen.discovered(frame, estimator.categorical)
+    return fitted(estimator, _source(frame, chosen, roles), roles.target, group, notes)
 
 
 def moments(frame: DataFrame, *, features: Columns = None, weight: str | None = None) -> Moments:
     """The features' moments; with gaps, those expected under the likeliest Gaussian."""
-    chosen = _features(frame, features, weight)
-    return remote_moments(_source(frame, chosen, None, weight))
+    chosen = _features(frame, features, weight, text=False)
+    return remote_moments(_source(frame, chosen, Roles(weight=weight)))
 
 
 def predict(
@@ -78,7 +83,8 @@ def predict(
     names = estimator.model_.schema.names
     if features is None and names:
         features = holding(names, _checked(frame))
-    chosen = _features(frame, features)
+    categories = frozenset(estimator.model_.schema.categories)
+    chosen = replace(_features(frame, features), categories=categories)
     # Answering for no rows checks the number of features now, and gives the columns' types.
     added = pa.table(_answers(estimator, np.empty((0, len(chosen.names))))).schema
     folded = {name.casefold() for name in frame.columns}
@@ -97,27 +103,28 @@ def _checked(frame: DataFrame) -> DataFrame:
     return frame
 
 
-def _features(frame: DataFrame, features: Columns, *roles: str | None) -> Features:
+def _features(
+    frame: DataFrame, features: Columns, *roles: str | None, text: bool = True
+) -> Features:
     others = [name for name in roles if name is not None]
     fields(_checked(frame), others)
     if features is None:
         features = [name for name in frame.columns if name not in others]
-    return Features.of(frame, features)
+    return Features.of(frame, features, text)
 
 
-def _source(
-    frame: DataFrame, chosen: Features, target: str | None, weight: str | None
-) -> SparkSource:
-    if target is not None:
-        kind = frame.schema[target].dataType
-        if target in chosen.lengths:
-            raise InputError(f'The target "{target}" cannot also be a feature.')
-        if not isinstance(kind, types.AtomicType):
-            raise InputError(f'Column "{target}" holds {kind.simpleString()}, not labels.')
-    if weight is not None:
-        check_numbers(frame.schema[weight], "Cast it, or choose another weight.")
-    needed = dict.fromkeys(name for name in (*chosen.lengths, target, weight) if name is not None)
-    return SparkSource(frame.select(*map(column, needed)), chosen, target, weight)
+def _source(frame: DataFrame, chosen: Features, roles: Roles) -> SparkSource:
+    for role, name in ("target", roles.target), ("group", roles.group):
+        if name is None:
+            continue
+        if name in chosen.lengths:
+            raise InputError(f'The {role} "{name}" cannot also be a feature.')
+        if not isinstance(kind := frame.schema[name].dataType, types.AtomicType):
+            raise InputError(f'Column "{name}" holds {kind.simpleString()}, not labels.')
+    if roles.weight is not None:
+        check_numbers(frame.schema[roles.weight], "Cast it, or choose another weight.")
+    needed = dict.fromkeys(name for name in (*chosen.lengths, *roles) if name is not None)
+    return SparkSource(frame.select(*map(column, needed)), chosen, roles)
 
 
 def _extended(

@@ -1,16 +1,19 @@
-"""Spark's numeric, array and ML vector columns as rows of features."""
+"""Spark's numeric, text, array and ML vector columns as rows of features."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from pyspark.sql import Column, DataFrame, functions, types
 
-from quadric.data.frames import positions
+from quadric.data.discovery import discover
+from quadric.data.frames import as_levels, as_numbers, positions
+from quadric.data.levels import JUDGED_ROWS
 from quadric.data.rows import Rows
 from quadric.errors import InputError
 from quadric.lazy import cached
@@ -19,21 +22,50 @@ Task = Callable[[Iterable[pa.RecordBatch]], Iterator[pa.RecordBatch]]
 
 _MOST_CELLS = 1 << 22  # a batch of sparse vectors may be far larger once it is dense
 _NUMBERS = (types.NumericType, types.BooleanType)
+_TEXT = (types.StringType, types.CharType, types.VarcharType)
 
 
 @dataclass(frozen=True)
 class Features:
-    """Columns, each with the length of its vectors, or None if it holds single numbers."""
+    """Columns, each with the length of its vectors, or None if it holds single values.
+
+    `categories` are positions among the `names`.
+    """
 
     lengths: dict[str, int | None]
+    categories: frozenset[int] = frozenset()
 
     @classmethod
-    def of(cls, frame: DataFrame, columns: str | Sequence[str]) -> Features:
-        """These columns of the frame, which must exist and hold numbers."""
+    def of(cls, frame: DataFrame, columns: str | Sequence[str], text: bool) -> Features:
+        """These columns of the frame, which must exist and hold numbers, or `text` if allowed."""
         columns = [columns] if isinstance(columns, str) else list(columns)
         if not columns:
             raise InputError("There are no feature columns.")
-        return cls({field.name: _length(frame, field) for field in fields(frame, columns)})
+        return cls(
+            {
+                field.name: None
+                if text and isinstance(field.dataType, _TEXT)
+                else _length(frame, field)
+                for field in fields(frame, columns)
+            }
+        )
+
+    def discovered(self, frame: DataFrame, categorical: Any) -> tuple[Features, list[str]]:
+        """With the categories that one machine would find, less names and IDs, and notes."""
+        kinds = {field.name: field.dataType for field in fields(frame, list(self.lengths))}
+        judged = [name for name in kinds if isinstance(kinds[name], _TEXT)]
+        first = frame.select(*map(column, judged)).limit(JUDGED_ROWS).toArrow() if judged else []
+        # Of the other columns, only the type matters.
+        truths, reals = pa.nulls(len(first), pa.bool_()), pa.nulls(len(first), pa.float64())
+        cells = {
+            name: truths if kinds.get(name) == types.BooleanType() else reals for name in self.names
+        }
+        schema, notes = discover(
+            pa.table(cells | {name: first[name] for name in judged}), categorical
+        )
+        left_out = set(self.names) - set(schema.shown_names)
+        lengths = {name: each for name, each in self.lengths.items() if name not in left_out}
+        return Features(lengths, frozenset(schema.categories)), notes
 
     @cached
     def names(self) -> tuple[str, ...]:
@@ -57,13 +89,19 @@ class Features:
         array, at = np.empty((len(batch), len(self.names)), order="F"), 0
         for name, length in self.lengths.items():
             if length is None:
-                array[:, at] = numbers(batch[name])
-            elif length == array.shape[1]:
+                if at not in self.categories:
+                    array[:, at] = _single_numbers(name, batch[name])
+            elif length == array.shape[1] and not self.categories:
                 array = _vectors(name, batch[name], length, first)
             else:
                 array[:, at : at + length] = _vectors(name, batch[name], length, first)
             at += 1 if length is None else length
-        return Rows(array.shape, array, names=self.names, first=first)
+        levels = {}
+        for at in self.categories:
+            name = self.names[at]
+            coded = as_levels(batch[name] if name in self.lengths else array[:, at])
+            array[:, at], levels[at] = coded.identifiers[coded.codes], coded.levels
+        return Rows(array.shape, array, names=self.names, first=first, levels=levels)
 
 
 def holding(names: Sequence[str], frame: DataFrame) -> list[str]:
@@ -105,6 +143,12 @@ def check_numbers(field: types.StructField, remedy: str) -> None:
 def numbers(cells: pa.Array) -> np.ndarray:
     """Arrow's numbers as float64, (n,), with NaN for null."""
     return cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+
+
+def _single_numbers(name: str, cells: pa.Array) -> np.ndarray:
+    if cells.type in (pa.string(), pa.large_string()):
+        return as_numbers(cells, f'Column "{name}"')
+    return numbers(cells)
 
 
 def _length(frame: DataFrame, field: types.StructField) -> int | None:

@@ -6,7 +6,7 @@ import pickle
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import chain, groupby
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 from pyspark import TaskContext
@@ -24,14 +24,20 @@ _SCHEMA = "last long, result binary"
 _ARROW_SCHEMA = pa.schema({"last": pa.int64(), "result": pa.binary()})
 
 
+class Roles(NamedTuple):
+    """The columns that are no features."""
+
+    target: str | None = None
+    weight: str | None = None
+    group: str | None = None
+
+
 class SparkSource:
     """The rows of a frame, in its order. A result travels with the number of its last partition."""
 
-    def __init__(
-        self, frame: DataFrame, features: Features, target: str | None, weight: str | None
-    ) -> None:
+    def __init__(self, frame: DataFrame, features: Features, roles: Roles) -> None:
         self.frame, self.features = frame, features
-        self.read = partial(_batch, features, target, weight)
+        self.read = partial(_batch, features, roles)
         self.small = False
 
     def fold(self, function: Callable[[Batch], Any], /) -> Any:
@@ -53,22 +59,11 @@ class SparkSource:
         return total(_unpacked(result) for _, result in rows)
 
 
-def _batch(
-    features: Features,
-    target: str | None,
-    weight: str | None,
-    cells: pa.RecordBatch,
-    first_row: int,
-) -> Batch:
-    rows, weights = (
-        features.rows(cells, first_row),
-        None if weight is None else numbers(cells[weight]),
-    )
-    if target is None:
-        return Batch.of(rows, None, weights)
-    labels = cells[target].dictionary_encode()
-    codes = labels.indices.fill_null(-1).to_numpy()
-    return Batch.coded(rows, labels.dictionary.to_numpy(zero_copy_only=False), codes, weights)
+def _batch(features: Features, roles: Roles, cells: pa.RecordBatch, first_row: int) -> Batch:
+    rows = features.rows(cells, first_row)
+    weights = None if roles.weight is None else numbers(cells[roles.weight])
+    labels, groups = (None if name is None else cells[name] for name in (roles.target, roles.group))
+    return Batch.of(rows, labels, weights, groups)
 
 
 def partition_number() -> int:
