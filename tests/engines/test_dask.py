@@ -113,10 +113,10 @@ def test_a_fit_reads_each_partition_once(table, tmp_path):
     assert sorted((tmp_path / "reads").read_text().split()) == ["0", "200", "400"]
 
 
-def test_the_estimator_is_fitted_in_place_and_keeps_no_rows(holed):
+def test_the_estimator_is_fitted_in_place_and_pickled_without_rows(holed):
     estimator = q.NaiveBayes()
     assert q.dask.fit(estimator, split(holed), "kind", "w") is estimator
-    assert estimator.model_.sample is None
+    assert pickle.loads(pickle.dumps(estimator)).model_.sample is None
     assert estimator.model_.schema.target == "kind"
     assert_same(pickle.loads(pickle.dumps(estimator)), estimator, holed)
 
@@ -255,13 +255,6 @@ def test_category_columns_and_an_arrays_codes_are_categories(mixed):
     model = q.dask.fit(q.LinearDiscriminant(categorical=[1]), da.from_array(X, 200), mixed.kind)
     assert_same(model, expected, X)
     assert_array_equal(q.dask.predict(model, da.from_array(X, 200)), expected.predict(X))
-
-
-def test_groups_reach_the_default_models_sample(mixed):
-    model = q.dask.fit(
-        q.AutoDiscriminant(), split(mixed[FEATURES]), mixed.kind, groups=mixed["plot"]
-    )
-    assert len(np.unique(model.model_.sample.groups)) == 150
 
 
 def test_moments_with_gaps_give_the_commands_intervals(table):

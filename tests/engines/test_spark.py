@@ -38,7 +38,6 @@ def test_gaps_weights_and_null_labels_give_one_machines_model(classifier, holed,
         model = q.spark.fit(classifier(), spread(holed), target="kind", weight="w")
     assert_same(model, classifier().fit(holed[FEATURES], holed.kind, holed.w), holed)
     assert model.feature_names_in_.tolist() == FEATURES
-    assert (model.model_.sample is None) == (classifier is not q.AutoDiscriminant)
 
 
 def test_the_driver_gets_one_result_of_many_partitions_added_in_order(table, spread, monkeypatch):
@@ -89,7 +88,7 @@ def test_vectors_arrays_and_every_kind_of_number_are_features(spark):
     ]
     frame = spark.createDataFrame(rows, ["v", "pair", "is.on", "count", "price", "y", "day"])
     model = q.spark.fit(q.NaiveBayes(), frame.drop("day"), "y")
-    expected = q.NaiveBayes().fit(X, y)
+    expected = q.NaiveBayes(categorical=[5]).fit(X, y)
     assert_same(model, expected, X)
     assert model.feature_names_in_[2:6].tolist() == ["v[2]", "pair[0]", "pair[1]", "is.on"]
     answers = q.spark.predict(model, frame).collect()
@@ -180,13 +179,12 @@ def test_predict_refuses_wrong_columns_before_anything_runs(table, spread):
         q.spark.predict(model, q.spark.predict(model, frame))
 
 
-@pytest.mark.parametrize("make_model", [q.AutoDiscriminant, q.NaiveBayes])
-def test_categories_and_groups_give_one_machines_model(make_model, mixed, spread):
+def test_categories_and_groups_give_one_machines_model(mixed, spread):
     frame = spread(mixed).withColumn("a", F.col("a").cast("string"))
     with pytest.warns(q.QuadricWarning, match='Left out "tag"'):
-        model = q.spark.fit(make_model(categorical=["zone"]), frame, "kind", group="plot")
+        model = q.spark.fit(q.AutoDiscriminant(categorical=["zone"]), frame, "kind", group="plot")
     X = mixed.drop(columns=["kind", "tag"])
-    expected = make_model(categorical=["zone"]).fit(X, mixed.kind, groups="plot")
+    expected = q.AutoDiscriminant(categorical=["zone"]).fit(X, mixed.kind, groups="plot")
     assert [*model.levels_] == ["soil", "wet", "zone"]
     assert model.model_.schema == expected.model_.schema
     assert_same(model, expected, X)

@@ -3,7 +3,6 @@
 import warnings
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -21,6 +20,7 @@ from quadric.fitting.information import missing_information, observed_weights
 from quadric.inference import NormalWishart
 from quadric.moments import ClassMoments, Moments
 from quadric.moments.missing import MissingInformation
+from quadric.moments.sample import NO_SAMPLE
 from quadric.moments.statistics import Needs, Statistics
 
 _LEAST_FREEDOM = 10  # residual degrees of freedom from which rows can fill their own gaps
@@ -28,7 +28,7 @@ _LEAST_FREEDOM = 10  # residual degrees of freedom from which rows can fill thei
 
 def remote_moments(source: Source) -> Moments:
     """The moments of rows that stay where they are; with gaps, under the likeliest Gaussian."""
-    first = source.fold(partial(Statistics.of, needs=Needs(local=False)))
+    first = source.fold(_without_rows)
     if not first.incomplete.rows:
         return Moments.from_classwise(first.moments, first.schema.names)
     found, notes = _completed(first, source, observed_weights(first, source), _likeliest, 1e-8)
@@ -42,7 +42,7 @@ def posteriors(
 ) -> tuple[dict[Any, NormalWishart], list[str]]:
     """The posterior of each class that has rows, given the prior of each label, and notes."""
     source = Mapped(source, _without_blank_rows)
-    first = source.fold(partial(Statistics.of, needs=Needs()))
+    first = source.fold(lambda batch: Statistics.of(batch, Needs()))
     observed, lent = observed_weights(first, source), set()
     for k in np.flatnonzero(observed.max(axis=1, initial=0) > first.moments.count):
         label = first.moments.labels[k : k + 1]
@@ -75,6 +75,10 @@ def _completed(
         own = moments.only(np.arange(len(gaps)) == k)
         found[moments.labels[k]] = Moments.from_classwise(own, first.schema.names, missing=missing)
     return found, notes
+
+
+def _without_rows(batch: Batch) -> Statistics:
+    return replace(Statistics.of(batch, Needs(local=False)), sample=NO_SAMPLE)
 
 
 def _likeliest(moments: ClassMoments) -> Densities:

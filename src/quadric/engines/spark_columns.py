@@ -54,7 +54,8 @@ class Features:
         """With the categories that one machine would find, less names and IDs, and notes."""
         kinds = {field.name: field.dataType for field in fields(frame, list(self.lengths))}
         judged = [name for name in kinds if isinstance(kinds[name], _TEXT)]
-        first = frame.select(*map(column, judged)).limit(JUDGED_ROWS).toArrow() if judged else []
+        head = frame.select(*map(column, judged)).limit(JUDGED_ROWS)
+        first = head.toArrow() if judged else pa.table({})
         # Of the other columns, only the type matters.
         truths, reals = pa.nulls(len(first), pa.bool_()), pa.nulls(len(first), pa.float64())
         cells = {
