@@ -25,3 +25,8 @@ def quoted(text: str, most: int = 60) -> str:
 def tidy(text: str) -> str:
     """A name or a label without the differences that cannot be seen."""
     return unicodedata.normalize("NFC", text.strip())
+
+
+def likeness(text: str) -> str:
+    """Text without what is easily overlooked: case, letter width, spaces, a final "." or ".0"."""
+    return re.sub(r"[\s\x00]|\.0*$", "", unicodedata.normalize("NFKC", text).casefold())

@@ -11,6 +11,7 @@ import quadric as q
 pytestmark = pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs Linux's devices")
 
 SAVERS = [
+    "fit blobs.csv -t y -m linear -o m",
     "update m blobs.csv",
     "merge m m -o m",
     "show m --priors equal -o m",

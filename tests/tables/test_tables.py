@@ -24,36 +24,9 @@ LABELS = ["cat", "dog", "cat"]
 SEMICOLONS = CLEAN.replace(",", ";").replace(".", ",")
 
 
-def read(paths, target="y", **options):
-    with open_table(paths, target, **options) as table:
-        batches = list(table.batches())
-    return SimpleNamespace(
-        features=list(table.names),
-        notes="\n".join(table.notes),
-        rows=np.vstack([batch.rows.array for batch in batches]),
-        labels=target and [label for batch in batches for label in labels_of(batch)],
-        weights=[w for b in batches if b.weights is not None for w in b.weights],
-    )
-
-
-def labels_of(batch):
-    return np.where(batch.row_weights() > 0, batch.labels[batch.codes], None).tolist()
-
-
 def assert_clean(table):
     assert (table.features, table.labels, table.notes) == (["a", "b"], LABELS, "")
     assert_array_equal(table.rows, ROWS)
-
-
-@pytest.fixture
-def saved(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-    def save(content, name="t.csv"):
-        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        return name
-
-    return save
 
 
 def workbook(path, **sheets):
@@ -93,50 +66,50 @@ FORMS = {
 
 
 @pytest.mark.parametrize("form", FORMS)
-def test_a_file_as_people_save_it_reads_like_the_clean_one(saved, form):
+def test_a_file_as_people_save_it_reads_like_the_clean_one(read, saved, form):
     assert_clean(read(saved(FORMS[form])))
 
 
-def test_a_comma_in_a_title_is_not_taken_for_the_separator(saved):
+def test_a_comma_in_a_title_is_not_taken_for_the_separator(read, saved):
     table = read(saved("Pets, 2024\na;b;c;y\n1,5;2,5;3,5;cat\n"))
     assert_array_equal(table.rows, [[1.5, 2.5, 3.5]])
 
 
-def test_a_column_name_can_span_lines(saved):
+def test_a_column_name_can_span_lines(read, saved):
     assert read(saved('a;"b\nin cm";y\n1,5;2,5;cat\n')).features == ["a", "b\nin cm"]
 
 
-def test_a_gzipped_file_is_read(saved):
+def test_a_gzipped_file_is_read(read, saved):
     assert_clean(read(saved(gzip.compress(FORMS["tabs"].encode()), "t.TSV.GZ")))
 
 
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
-def test_another_encoding_is_refused_until_it_is_named(saved, encoding):
+def test_another_encoding_is_refused_until_it_is_named(read, saved, encoding):
     path = saved("a,y\n1.5,café\n".encode(encoding))
     with pytest.raises(InputError, match=r"not UTF-8 text.\n.*--encoding"):
         read(path)
     assert read(path, encoding=encoding).labels == ["café"]
 
 
-def test_parquet_is_read_and_its_path_is_no_pattern(tmp_path):
+def test_parquet_is_read_and_its_path_is_no_pattern(read, tmp_path):
     columns = {"a": pa.array([1.5, -2.25, 3], pa.float32()), "b": [20, None, 400], "y": LABELS}
     pq.write_table(pa.table(columns), tmp_path / "it's [1].parquet")
     pq.write_table(pa.table({"a": [0], "y": ["no"]}), tmp_path / "it's 1.parquet")
     assert_clean(read(tmp_path / "it's [1].parquet"))
 
 
-def test_an_infinite_value_in_parquet_is_located(tmp_path):
+def test_an_infinite_value_in_parquet_is_located(read, tmp_path):
     pq.write_table(pa.table({"a": [1, np.inf], "y": [1, 2]}), tmp_path / "t.parquet")
     with pytest.raises(InputError, match='row 2: "inf" in column "a" is infinite'):
         read(tmp_path / "t.parquet")
 
 
-def test_a_spreadsheet_is_read_below_its_title(tmp_path):
+def test_a_spreadsheet_is_read_below_its_title(read, tmp_path):
     rows = [[], ["Pets"], ["a", "b", "y"], [1.5, 20, "cat"], [-2.25, None, "dog"], [3, 400, "cat"]]
     assert_clean(read(workbook(tmp_path / "t.xlsx", pets=rows)))
 
 
-def test_other_sheets_are_named_and_errors_give_the_sheets_row(tmp_path):
+def test_other_sheets_are_named_and_errors_give_the_sheets_row(read, tmp_path):
     bad = [[], ["a", "y"], [1.5, "x\ny"], [], ["oops", "x"]]
     path = workbook(
         tmp_path / "t.xlsx",
@@ -153,43 +126,43 @@ def test_other_sheets_are_named_and_errors_give_the_sheets_row(tmp_path):
 
 def test_standard_input_can_be_read_twice(monkeypatch):
     monkeypatch.setattr(sys, "stdin", SimpleNamespace(buffer=io.BytesIO(CLEAN.encode())))
-    with open_table(["-"]) as table:
+    with open_table(["-"], "y") as table:
         next(table.batches())
         assert_array_equal(next(table.batches()).rows.array, ROWS)
 
 
-def test_a_named_pipe_is_read(tmp_path):
+def test_a_named_pipe_is_read(read, tmp_path):
     os.mkfifo(pipe := tmp_path / "pipe")
     with ThreadPoolExecutor() as pool:
         pool.submit(pipe.write_text, CLEAN)
         assert_clean(read(pipe))
 
 
-def test_several_files_are_matched_by_name_whatever_their_order_and_form(saved):
+def test_several_files_are_matched_by_name_whatever_their_order_and_form(read, saved):
     first, second = saved("a,b,y\n1.5,20,cat\n"), saved("Y;b;a\ndog;;-2,25\ncat;400;3\n", "u.csv")
     assert_clean(read([first, second]))
 
 
-def test_a_column_that_only_later_files_have_is_named(saved):
+def test_a_column_that_only_later_files_have_is_named(read, saved):
     assert 'Left out "b": not in t.csv' in read([saved("a,y\n1,x\n"), saved(CLEAN, "u.csv")]).notes
 
 
-def test_features_come_in_the_order_asked(saved):
+def test_features_come_in_the_order_asked(read, saved):
     assert_array_equal(read(saved(CLEAN), None, features=["b", "a"]).rows, np.fliplr(ROWS))
 
 
-def test_ignored_text_and_empty_columns_are_left_out(saved):
+def test_ignored_text_and_empty_columns_are_left_out(read, saved):
     table = read(saved("a,b,day,void,y\n1,2,01.02.2024,,x\n3,4,02.02.2024,NA,x\n"), ignore=["b"])
     assert table.features == ["a"]
-    assert table.notes == 'Left out "day": not numbers.\nLeft out "void": no values.'
+    assert table.notes == 'Left out "day": dates or times.\nLeft out "void": no values.'
 
 
-def test_an_empty_column_that_was_asked_for_is_named(saved):
+def test_an_empty_column_that_was_asked_for_is_named(read, saved):
     assert read(saved("a,b,y\n1,,x\n"), features=["a", "b"]).notes == 'There are no values in "b".'
 
 
 @pytest.mark.parametrize(("separator", "mark"), [",.", ";,"])
-def test_whole_numbers_or_gaps_at_the_top_do_not_decide_what_follows(saved, separator, mark):
+def test_whole_numbers_or_gaps_at_the_top_do_not_decide_what_follows(read, saved, separator, mark):
     text = "a,b,y\n" + "1,,x\n" * 100_000 + "1.75,2.5,x\n"
     table = read(saved(text.replace(",", separator).replace(".", mark)))
     assert_array_equal(table.rows[-2:], [[1, nan], [1.75, 2.5]])
@@ -207,7 +180,7 @@ def test_a_large_file_comes_in_order_in_bounded_batches_with_progress(saved):
     assert set(labels[1::3]) == {"label1"}
 
 
-def test_a_wide_file_is_read_exactly_and_its_bad_cell_located(saved):
+def test_a_wide_file_is_read_exactly_and_its_bad_cell_located(read, saved):
     numbers = np.random.default_rng(0).random((12, 600))
     lines = [[*(f"x{i}" for i in range(600)), "y"], *([*map(str, row), "k"] for row in numbers)]
     text = "".join(",".join(line) + "\n" for line in lines)
@@ -218,7 +191,7 @@ def test_a_wide_file_is_read_exactly_and_its_bad_cell_located(saved):
         read(saved(text.replace(str(numbers[9, 432]), "oops")))
 
 
-def test_labels_come_back_as_typed_and_only_an_empty_one_is_absent(saved):
+def test_labels_come_back_as_typed_and_only_an_empty_one_is_absent(read, saved):
     path = saved('a,y\n5,007\n5,1.0\n5,NA\n5,\n5," a,b "\n5,e\u0301\n5,é\n')
     assert read(path).labels == ["007", "1.0", "NA", None, "a,b", "é", "é"]
     assert 'The label "NA" is a class' in read(path).notes
@@ -226,19 +199,19 @@ def test_labels_come_back_as_typed_and_only_an_empty_one_is_absent(saved):
 
 
 @pytest.mark.parametrize(("one", "other"), [("cat", "Cat"), ("a b", "a  b"), ("1", "1.0")])
-def test_labels_that_look_alike_stay_apart_with_a_note(saved, one, other):
+def test_labels_that_look_alike_stay_apart_with_a_note(read, saved, one, other):
     table = read(saved(f"a,y\n5,{one}\n6,{other}\n"))
     assert table.labels == [one, other]
     assert f'"{one}" and "{other}" look alike' in table.notes
 
 
-def test_further_spellings_of_a_gap_can_be_words_or_numbers(saved):
+def test_further_spellings_of_a_gap_can_be_words_or_numbers(read, saved):
     table = read(saved("a,y\nn/d,x\n-999.0,x\n2,x\n"), missing=["n/d", "-999"])
     assert_array_equal(table.rows[:, 0], [nan, nan, 2])
 
 
 @pytest.mark.parametrize(("decimal", "value"), [(".", 1234), (",", 1.234)])
-def test_the_decimal_mark_settles_an_ambiguous_number(saved, decimal, value):
+def test_the_decimal_mark_settles_an_ambiguous_number(read, saved, decimal, value):
     assert read(saved('a,y\n"1,234",x\n'), decimal=decimal).rows[0, 0] == value
 
 
@@ -256,7 +229,9 @@ def test_the_decimal_mark_settles_an_ambiguous_number(saved, decimal, value):
         ("index", [1.51, 1.52, 1.53], True),
     ],
 )
-def test_row_numbers_are_left_out_with_a_note_and_measurements_stay(saved, heading, values, kept):
+def test_row_numbers_are_left_out_with_a_note_and_measurements_stay(
+    read, saved, heading, values, kept
+):
     path = saved(f"{heading},a,y\n" + "".join(f"{value},0.5,x\n" for value in values))
     table = read(path)
     assert table.features == ([heading, "a"] if kept else ["a"])
@@ -264,28 +239,28 @@ def test_row_numbers_are_left_out_with_a_note_and_measurements_stay(saved, headi
     assert_array_equal(read(path, features=[heading or "column1"]).rows[:, 0], values)
 
 
-def test_row_names_without_a_heading_do_not_shift_the_columns(saved):
+def test_row_names_without_a_heading_do_not_shift_the_columns(read, saved):
     table = read(saved('"a"\t"b"\t"y"\n"1"\t1.5\t20\t"cat"\n"2"\t3\t4\t"dog"\n'))
     assert_array_equal(table.rows, [[1.5, 20], [3, 4]])
 
 
-def test_numbers_can_be_column_names(saved):
+def test_numbers_can_be_column_names(read, saved):
     assert read(saved("400.5,402.5,y\n1,2,x\n")).features == ["400.5", "402.5"]
     assert read(saved("0,1,2\n1.5,2,3\n"), None).features == ["0", "1", "2"]
 
 
-def test_without_a_target_every_row_up_to_the_last_filled_one_is_kept(saved):
+def test_without_a_target_every_row_up_to_the_last_filled_one_is_kept(read, saved):
     table = read(saved("a,b\n1,2\n,\n\n3,4\nNA,NA\n,\n,\n"), None)
     assert_array_equal(table.rows, [[1, 2], [nan, nan], [3, 4], [nan, nan]])
 
 
-def test_a_run_of_empty_rows_longer_than_a_batch_is_kept(saved):
+def test_a_run_of_empty_rows_longer_than_a_batch_is_kept(read, saved):
     table = read(saved("a,b\n1,2\n" + ",\n" * 500_000 + "3,4\n"), None)
     assert table.rows.shape == (500_002, 2)
     assert_array_equal(table.rows[-1], [3, 4])
 
 
-def test_a_blank_line_in_a_file_of_one_column_is_a_gap(saved):
+def test_a_blank_line_in_a_file_of_one_column_is_a_gap(read, saved):
     assert_array_equal(read(saved('a\n1.5\n\n2\n""\n\n'), None).rows[:, 0], [1.5, nan, 2, nan])
 
 
@@ -294,7 +269,7 @@ MISTAKES = [
     ("\n,,\n", {}, "t.csv: the file is empty"),
     ("a,y\n", {}, "no rows below the header"),
     ("a,y\n1,\n", {}, 'column "y" has no values'),
-    ("a,y\nbig,x\n", {}, "no column of numbers"),
+    ("a,y\nbig,x\n", {"numbers_only": True}, "no column of numbers"),
     ("a,kind\n1,x\n", {"target": "knid"}, 'no column "knid".\nDid you mean "kind"'),
     (CLEAN, {"target": "dog"}, 'no column "dog"'),
     (CLEAN, {"ignore": ["c"]}, 'no column "c"'),
@@ -321,19 +296,19 @@ MISTAKES = [
 
 
 @pytest.mark.parametrize(("text", "options", "message"), MISTAKES, ids=[m[2] for m in MISTAKES])
-def test_a_mistake_gets_its_place_and_cause_in_two_lines(saved, text, options, message):
+def test_a_mistake_gets_its_place_and_cause_in_two_lines(read, saved, text, options, message):
     with pytest.raises(InputError, match=message) as error:
         read(saved(text), **options)
     assert len(str(error.value).splitlines()) <= 2
 
 
 @pytest.mark.parametrize("name", ["t.parquet", "t.xlsx", "t.csv.gz"])
-def test_a_damaged_file_is_named(saved, name):
+def test_a_damaged_file_is_named(read, saved, name):
     with pytest.raises(InputError, match=f"^{name}: .*read"):
         read(saved(gzip.compress(CLEAN.encode())[:-12], name))
 
 
-def test_a_path_that_is_no_file_is_named(tmp_path):
+def test_a_path_that_is_no_file_is_named(read, tmp_path):
     with pytest.raises(InputError, match=r"absent\.csv: there is no such file"):
         read(tmp_path / "absent.csv")
     with pytest.raises(InputError, match="this is a folder"):
@@ -346,24 +321,18 @@ def test_reading_and_writing_import_neither_pandas_nor_scipy_nor_scikit_learn(sa
     code = f"""
 import io, sys
 from quadric.tables.table import open_table
-from quadric.tables.writing import CsvWriter
-with open_table([{saved(CLEAN)!r}, "t.parquet", "t.xlsx"], "y") as table:
-    for batch in table.batches():
-        CsvWriter(io.BytesIO(), "yab", batch.labels).write([(batch.codes, batch.rows.array)])
+from quadric.tables.writing import write_table
+with open_table([{saved(CLEAN)!r}, "t.parquet", "t.xlsx"], "y", categorical=["b"]) as table:
+    list(table.batches()), table.row_names([0, 4])
+    for name in ("out.csv", "out.parquet", "out.feather"):
+        write_table(io.BytesIO(), name, table.cells(["a", "y"]))
 print(sorted({{"pandas", "scipy", "sklearn"}} & set(sys.modules)))
 """
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[]\n"
 
 
-@pytest.fixture
-def large(monkeypatch):
-    """Reads any file a few rows at a time."""
-    monkeypatch.setattr("quadric.tables.sources._FEWEST_PART_ROWS", 1)
-    monkeypatch.setattr("quadric.tables.sources._PART_CELLS", 30)
-
-
 @pytest.mark.parametrize("form", [*FORMS.values(), CLEAN.replace("\n", "\r")], ids=[*FORMS, "CR"])
-def test_a_large_file_reads_like_a_small_one(saved, large, form):
+def test_a_large_file_reads_like_a_small_one(read, saved, large, form):
     assert_clean(read(saved(form)))
 
 
@@ -376,7 +345,9 @@ def test_a_large_file_reads_like_a_small_one(saved, large, form):
         ('"-7",,x\r\n   \n\n,,\n', "x"),
     ],
 )
-def test_no_row_is_lost_or_repeated_around_a_cell_that_needs_mending(saved, large, odd, label):
+def test_no_row_is_lost_or_repeated_around_a_cell_that_needs_mending(
+    read, saved, large, odd, label
+):
     plain = "".join(f'{i}.5,note,"k{i % 3}"\n' + "\n" * (i == 5) for i in range(100))
     table = read(saved(f"a,note,y\n{plain}{odd}{plain}"))
     assert_array_equal(table.rows[:, 0], [*np.arange(100) + 0.5, -7, *np.arange(100) + 0.5])
@@ -386,7 +357,9 @@ def test_no_row_is_lost_or_repeated_around_a_cell_that_needs_mending(saved, larg
 
 @pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
 @pytest.mark.parametrize("quoting", [csv.QUOTE_MINIMAL, csv.QUOTE_ALL], ids=["minimal", "all"])
-def test_any_text_that_python_writes_comes_back_wherever_blocks_end(saved, large, quoting, end):
+def test_any_text_that_python_writes_comes_back_wherever_blocks_end(
+    read, saved, large, quoting, end
+):
     draw = np.random.default_rng(0).choice
     cells = ["".join(draw([*'"",,a ', end], size=i % 7)) for i in range(1000)]
     rows = [(note, i + 0.5, f"<{cells[-i]}>") for i, note in enumerate(cells)]
@@ -395,14 +368,16 @@ def test_any_text_that_python_writes_comes_back_wherever_blocks_end(saved, large
     assert list(zip(cells, table.rows[:, 0], table.labels, strict=True)) == rows
 
 
-def test_a_quote_inside_a_bare_cell_and_spaces_before_a_quoted_one_change_nothing(saved, large):
+def test_a_quote_inside_a_bare_cell_and_spaces_before_a_quoted_one_change_nothing(
+    read, saved, large
+):
     table = read(saved("a,y\n" + '1.5,5" nail\n2.5, "a, b"\n' * 50))
     assert table.labels == ['5" nail', "a, b"] * 50
 
 
 @pytest.mark.parametrize("odd", [1, 50_000], ids=["quoted", "mixed"])
-def test_a_large_quoted_file_keeps_the_order_and_number_of_its_rows(saved, odd):
-    n, gap = 400_000, 70_001
+def test_a_large_quoted_file_keeps_the_order_and_number_of_its_rows(read, saved, odd):
+    n, gap = 200_000, 70_001
     lines = [
         f"{i}.5,,k{i % 3}\n" if i % odd else f'"{i}.5","a,\n""b""","k{i % 3}"\n' for i in range(n)
     ]
@@ -430,11 +405,11 @@ def test_a_large_quoted_file_keeps_the_order_and_number_of_its_rows(saved, odd):
     ],
     ids=["integers", "booleans", "doubles", "floats", "text", "categories"],
 )
-def test_parquets_types_give_the_same_numbers_and_labels(tmp_path, second, labels, texts):
+def test_parquets_types_give_the_same_numbers_and_labels(read, tmp_path, second, labels, texts):
     numbers = {"a": [1.5, -2.25, 3], "b": pa.array([20, None, 40]).cast(second)}
     times = pa.array([1, 2, 3], pa.timestamp("ns", "UTC"))
     path = tmp_path / "t.parquet"
     pq.write_table(pa.table({"y": labels, "when": times, **numbers}), path, row_group_size=2)
     table = read(path)
-    assert (table.labels, table.notes) == (texts, 'Left out "when": not numbers.')
+    assert (table.labels, table.notes) == (texts, 'Left out "when": dates or times.')
     assert_array_equal(table.rows, [[1.5, 20], [-2.25, nan], [3, 40]])

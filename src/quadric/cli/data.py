@@ -9,7 +9,7 @@ from quadric.cli import threads
 from quadric.cli.decisions import applicable
 from quadric.cli.progress import Bar
 from quadric.data.labels import Spellings
-from quadric.data.rows import Names
+from quadric.data.rows import Names, Rows
 from quadric.errors import InputError, listed
 from quadric.learner import Learner
 from quadric.passes import compiled
@@ -28,7 +28,10 @@ def open_data(
     """Open files under the options `reading`, for something of these `names` or that `width`."""
     # Loading Numba takes longer than its kernels save on rows that must first be read.
     compiled.worth_loading = math.inf
-    options = {**reading, "features": reading["features"] or None}
+    options = {"numbers_only": True, **reading, "features": reading["features"] or None}
+    if "group" in reading:
+        options["find_group"] = reading["group"] is None
+        options["group"] = None if reading["group"] == "none" else reading["group"]
     if names:
         if {*names} != {*(options["features"] or names)} - {*options["ignore"]}:
             raise InputError(
@@ -49,6 +52,25 @@ def open_data(
 
 
 @contextmanager
+def open_for(
+    model: Learner,
+    paths: Sequence[str],
+    target: str | None,
+    reading: dict[str, Any],
+    progress: bool = True,
+    learning: bool = False,
+) -> Iterator[Table]:
+    """Open rows of a saved model's columns, to be scored unless the model is `learning` them."""
+    schema = model.schema
+    reading = reading | {"categories": set(schema.levels), "numbers_only": not schema.levels}
+    with open_data(paths, target, reading, schema.names, schema.width, progress) as table:
+        yield table
+    if not learning:
+        levels = {at: tuple(sorted(seen)) for at, seen in table.levels.items()}
+        table.notes.extend(schema.notes_on(Rows((0, schema.width), levels=levels)))
+
+
+@contextmanager
 def open_labelled(
     model: Learner,
     paths: Sequence[str],
@@ -56,12 +78,13 @@ def open_labelled(
     reading: dict[str, Any],
     strict: bool = False,
 ) -> Iterator[Table]:
-    """Open rows with their classes (a detector has none). `strict` is `Spellings.read`'s."""
+    """Open rows with their classes (a detector has none). `strict` is for rows to learn."""
     applicable(model, target=target)
     target = target or model.schema.target
     if target is None and model.labelled:
         raise InputError("The model does not know which column holds the classes.\nGive --target.")
-    with open_data(paths, target, reading, model.schema.names, model.schema.width) as data:
+    reading = {"group": None, **reading, "usual_group": model.schema.group}
+    with open_for(model, paths, target, reading, learning=strict) as data:
         spellings = Spellings(model.labels)
         data.relabel = lambda texts: spellings.read(texts, strict)
         yield data

@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from quadric.cli import options
-from quadric.cli.output import note, present
+from quadric.cli.output import note, present, save
 
 
 def _shrinkage(context: click.Context, option: click.Parameter, text: str | None) -> Any:
@@ -24,8 +24,15 @@ def _shrinkage(context: click.Context, option: click.Parameter, text: str | None
     help="The kind of model. The default, auto, tunes itself.",
 )
 @options.output("Save the model.")
+@click.option(
+    "--held-out",
+    metavar="FILE",
+    help="Write each row's prediction by the model that did not see it.",
+)
 @options.as_json
 @options.weight
+@options.group
+@options.categories
 @options.reading
 @options.deciding
 @click.option(
@@ -62,6 +69,7 @@ def fit(
     target: str | None,
     name: str,
     output: str | None,
+    held_out: str | None,
     as_json: bool,
     priors: str | None,
     costs: str | None,
@@ -70,12 +78,13 @@ def fit(
 ) -> None:
     """Fit a classifier to tables, and say how good it is.
 
-    DATA is CSV, TSV, Parquet or Excel files, or - for standard input.
+    DATA is CSV, TSV, Parquet, Feather or Excel files, or - for standard input.
     """
     from quadric.analysis.held_out import performance
     from quadric.cli import description, models
     from quadric.cli.data import open_data
     from quadric.cli.decisions import applicable, blank, decided
+    from quadric.cli.held_out import check_held_out, write_held_out
     from quadric.model import Model
     from quadric.storage import records
 
@@ -90,16 +99,20 @@ def fit(
         chosen["prior"] = models.as_posterior(records.load(prior), prior)
         inputs, names = (*data, prior), chosen["prior"].names
     models.check_output(output, inputs)
+    check_held_out(held_out, model, (*inputs, *filter(None, [output])))
 
     with open_data(data, target, reading, names) as rows:
-        model = model.with_parameters(**chosen).fit(rows, target, sampled=model.labelled)
-    # Priors and costs name classes, which are known only now.
-    model = decided(model, priors=priors, costs=costs)
-    result = description.describe(model)
-    if isinstance(model, Model) and (held_out := performance(model)):
-        result["held_out"] = held_out._asdict()
+        model = model.with_parameters(**chosen)
+        model = model.fit(rows, target, rows.group, sampled=model.labelled)
+        # Priors and costs name classes, which are known only now.
+        model = decided(model, priors=priors, costs=costs)
+        result = description.describe(model)
+        if isinstance(model, Model) and (figures := performance(model)):
+            result["held_out"] = figures._asdict()
+        if isinstance(model, Model) and held_out is not None:
+            write_held_out(held_out, model, rows)
     if output is not None:
         with models.turn_at(output):
-            records.save(model, output)
+            save(model, output)
     note(*rows.notes, *model.notes)
     present(result, as_json, description.lines)

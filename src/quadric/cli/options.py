@@ -41,6 +41,11 @@ def output(what: str, required: bool = False) -> Decorator:
     return click.option("-o", "--output", metavar="FILE", required=required, help=what)
 
 
+def columns(flag: str, what: str) -> Decorator:
+    """An option that names columns, with that help."""
+    return click.option(flag, metavar="A,B", multiple=True, callback=_names, help=what)
+
+
 model_file = click.argument("path", metavar="MODEL")
 data = click.argument("data", nargs=-1, required=True)
 as_json = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
@@ -52,28 +57,44 @@ known_target = click.option(
 )
 
 reading = _together(
-    click.option(
-        "--features",
-        metavar="A,B",
-        multiple=True,
-        callback=_names,
-        help="Use these columns.  [default: the numeric ones]",
-    ),
-    click.option(
-        "--ignore", metavar="A,B", multiple=True, callback=_names, help="Leave these columns out."
-    ),
+    columns("--features", "Use these columns.  [default: all that can be features]"),
+    columns("--ignore", "Leave these columns out."),
     click.option(
         "--missing",
         metavar="TEXT",
         multiple=True,
         help="A further spelling of a missing value, such as -999. Can be repeated.",
     ),
+    click.option(
+        "--header/--no-header",
+        default=None,
+        help="Whether the first row holds names. If not, they are column1, column2 and so on.",
+    ),
     click.option("--encoding", metavar="NAME", help="The text's encoding.  [default: utf-8]"),
-    click.option("--separator", metavar="CHAR", help=r"What separates cells; \t is a tab."),
+    click.option(
+        "--separator",
+        metavar="CHAR",
+        help=r"What separates cells; \t is a tab.",
+    ),
     click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark."),
     click.option("--sheet", metavar="NAME", help="The sheet of a spreadsheet."),
 )
 """`open_table`'s keyword arguments."""
+
+categories = _together(
+    columns("--categorical", "Take these columns as categories, even if they hold numbers."),
+    click.option(
+        "--numbers-only", is_flag=True, help="Leave out columns of text, and of true and false."
+    ),
+)
+"""More of `open_table`'s arguments. A command without them takes numbers, or a model's columns."""
+
+group = click.option(
+    "--group",
+    metavar="COL|none",
+    help="Hold out rows with the same value together.  [default: a column that names specimens]",
+)
+"""Another, for the commands that hold rows out."""
 
 deciding = _together(
     click.option(

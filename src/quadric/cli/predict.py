@@ -1,7 +1,6 @@
 """`quadric predict`."""
 
 import sys
-from contextlib import nullcontext
 from typing import Any
 
 import click
@@ -13,7 +12,8 @@ from quadric.cli.output import note
 @click.command()
 @options.model_file
 @options.data
-@options.output("Write the CSV here, not to standard output.")
+@options.output("Write here, in the format that the ending gives: .csv, .parquet and so on.")
+@options.columns("--keep", "Copy these columns, such as an ID, to the output.")
 @click.option(
     "--typicality",
     is_flag=True,
@@ -23,27 +23,31 @@ from quadric.cli.output import note
 @options.alpha
 @options.reading
 def predict(
-    path: str, data: tuple[str, ...], output: str | None, typicality: bool, **reading: Any
+    path: str,
+    data: tuple[str, ...],
+    output: str | None,
+    keep: list[str],
+    typicality: bool,
+    **reading: Any,
 ) -> None:
-    """Write each row's class and probabilities as CSV.
+    """Write each row's class and probabilities.
 
     Columns are matched by name, and missing values are integrated out. A detector writes "typical"
     or "atypical", the p-value, and the feature most to blame.
     """
-    from quadric.atomic import replacing
     from quadric.cli import models
-    from quadric.cli.answers import write_answers
-    from quadric.cli.data import open_data
+    from quadric.cli.answers import answers_of, write_answers
+    from quadric.cli.data import open_for
     from quadric.cli.decisions import decided
+    from quadric.tables.opening import files_of
+    from quadric.tables.writing import check_ending
 
     output = None if output == "-" else output
-    models.check_output(output, (*data, path))
+    models.check_output(output, (*(file for each in data for file, _ in files_of(each)), path))
+    check_ending(output or "")
     changes = {name: reading.pop(name) for name in ("priors", "costs", "reject", "alpha")}
     model = decided(models.load_model(path).settled(), **changes)
     progress = output is not None or not sys.stdout.isatty()
-    with (
-        open_data(data, None, reading, model.schema.names, model.moments.width, progress) as rows,
-        nullcontext(sys.stdout.buffer) if output is None else replacing(output) as file,
-    ):
-        write_answers(file, model, rows.batches(), typicality)
+    with open_for(model, data, None, reading, progress) as rows:
+        write_answers(output, answers_of(model, rows.batches(), typicality), rows, keep)
     note(*rows.notes)

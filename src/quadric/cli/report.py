@@ -16,6 +16,7 @@ from quadric.cli.output import note
 @click.option("--title", metavar="TEXT", help="The page's title.  [default: the files' names]")
 @options.known_target
 @options.weight
+@options.group
 @options.deciding
 @options.alpha
 @options.reading

@@ -33,10 +33,12 @@ def matrix(columns: Sequence[np.ndarray], rows: int) -> np.ndarray:
 
 def texts(array: pa.Array) -> tuple[list[str], np.ndarray]:
     """A column's distinct values, `spelled`, and each row's index into them."""
+    if pa.types.is_dictionary(array.type) and len(array.dictionary) > max(1000, 2 * len(array)):
+        array = array.dictionary_decode()
     if not pa.types.is_dictionary(array.type):
-        flat = text_array(spelled(array)) if pa.types.is_nested(array.type) else array
-        array = flat.dictionary_encode()
-    indices = values(array.indices, -1).astype(np.intp)
+        odd = pa.types.is_nested(array.type) or isinstance(array.type, pa.BaseExtensionType)
+        array = (text_array(spelled(array)) if odd else array).dictionary_encode()
+    indices = values(array.indices, -1.0).astype(np.intp)
     # A Parquet file's dictionary also has the texts of other rows, or of none.
     used = np.zeros(len(array.dictionary) + 1, bool)
     used[indices] = True
@@ -49,8 +51,21 @@ def spelled(array: pa.Array) -> list[str]:
     if pa.types.is_temporal(array.type):
         return [re.sub(r"\.0+(?!\d)", "", text) for text in spelled(array.cast(pa.string()))]
     each = values(array) if array.type == pa.float32() else array.to_pylist()
+    if array.type in (pa.string(), pa.large_string()) and not array.null_count:
+        return list(each)
+    each = [_decoded(value) if isinstance(value, bytes) else value for value in each]
     cells = ["" if value is None or value != value else str(value) for value in each]
     return [*map(str.lower, cells)] if array.type == pa.bool_() else cells
+
+
+def _decoded(text: bytes) -> str:
+    return text.decode(errors="backslashreplace")
+
+
+def coded_array(codes: np.ndarray, distinct: pa.Array) -> pa.Array:
+    """`distinct[codes]`, with null for a code of -1."""
+    indices = number_array(codes.astype(np.int32), codes >= 0)
+    return pa.DictionaryArray.from_arrays(indices, distinct)
 
 
 def number_array(numbers: np.ndarray, present: np.ndarray | None = None) -> pa.Array:

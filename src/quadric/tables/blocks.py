@@ -2,11 +2,11 @@
 
 import re
 from collections import deque
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -18,6 +18,13 @@ from quadric.lazy import cached
 _LONGEST_ROW = 1 << 26  # bytes
 _QUOTE, _SPACE = b'" '
 _QUOTED = rb'"(?:[^"]++|"")*+"'
+
+
+class Record(NamedTuple):
+    """A row as it was typed, and the line on which it starts."""
+
+    line: int
+    cells: list[str]
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,8 +62,8 @@ class Block:
         return [each.chunk(0) if each.num_chunks == 1 else each.combine_chunks() for each in table]
 
     @cached
-    def records(self) -> list[tuple[int, list[str]]]:
-        """Each row's first line and its cells, however many. A blank line has one."""
+    def records(self) -> list[Record]:
+        """Every row, however many cells it has. A blank line has one."""
         ragged: list[Any] = []
         single = deque(self._column(ragged))
         # With separators and line ends exchanged, all the other rows' cells are one column.
@@ -66,9 +73,23 @@ class Block:
         widths, records, line = {row.number: row.actual_columns for row in ragged}, [], self.line
         for number in range(1, len(single) + len(ragged) + 1):
             row = [cell.translate(swap) for cell in islice(cells, widths.get(number, 0))]
-            records.append((line, row := row or [single.popleft()]))
+            records.append(Record(line, row := row or [single.popleft()]))
             line += len(f"{','.join(row)}.".encode().splitlines())
         return records
+
+    def backwards(self) -> Iterator[tuple[int, Record]]:
+        """The rows that have something in them, from the last one up, each with its offset."""
+        end, blank = len(self.text), f' \t\r\n"\x1a{self.separator}'.encode()
+        while before := len(self.text[:end].rstrip(blank)):
+            start = _last_row_end(self.text, before, self.separator)
+            line = self.line + line_ends(self.text[:start])
+            record, end = replace(self, text=self.text[start:end], line=line).records[0], start
+            if any(map(str.strip, record.cells)):
+                yield start, record
+
+    def before(self, end: int) -> "Block":
+        """The rows before an offset."""
+        return replace(self, text=self.text[:end] or b"\n")
 
     def _column(self, ragged: list[Any]) -> list[str]:
         return self.parse(1, {0: pa.string()}, ragged)[0].to_pylist()
@@ -76,6 +97,8 @@ class Block:
     @cached
     def _unpadded(self) -> bytes | bytearray:
         """The text without spaces before opening quotes, which Arrow would take for cells' own."""
+        if self.separator == " ":
+            return _single_spaced(self.text)
         if b'"' not in self.text or b" " not in self.text or b' "' not in self.text:
             return self.text
         mark = re.escape(self.separator.encode())
@@ -84,7 +107,8 @@ class Block:
     def _check_quotes(self) -> None:
         """A quote that was left open would swallow the rows up to the next one."""
         within_cell = rb"[^%s\r\n]" % re.escape(self.separator.encode())
-        proper = rb'[^"]++|(?<=%b)"|%b(?! *+%b)|"[^"\n]*+"' % (within_cell, _QUOTED, within_cell)
+        ended = rb"(?!%b%b)" % (b"" if self.separator == " " else b" *+", within_cell)
+        proper = rb'[^"]++|(?<=%b)"|%b%b|"[^"\n]*+"' % (within_cell, _QUOTED, ended)
         if rest := re.sub(rb"\A(?:%b)*+" % proper, b"", self._unpadded):
             raise _unclosed(self.name, self.line + line_ends(self.text) - line_ends(rest))
 
@@ -94,7 +118,7 @@ def blocks(name: str, chunks: Iterable[bytes], separator: str, line: int = 1) ->
     text = bytearray()
     for chunk in chunks:
         text += chunk
-        if end := _last_row_end(text, separator):
+        if end := _last_row_end(text, len(text), separator):
             text, whole = text[end:], text
             del whole[end:]
             yield Block(name, whole, separator, line)
@@ -107,22 +131,46 @@ def blocks(name: str, chunks: Iterable[bytes], separator: str, line: int = 1) ->
         yield Block(name, text + b"\n", separator, line)
 
 
+def with_last(cut: Iterable[Block], size: int, edit: Callable[[Block], Block]) -> Iterator[Block]:
+    """The blocks, with those that hold the last `size` bytes joined and passed through `edit`."""
+    held: deque[Block] = deque()
+    for block in cut:
+        held.append(block)
+        while sum(len(each.text) for each in islice(held, 1, None)) >= size:
+            yield held.popleft()
+    if held:
+        yield edit(replace(held[0], text=b"".join(each.text for each in held)))
+
+
+def _single_spaced(text: bytes | bytearray) -> bytes:
+    """Aligned text with one space between cells, and none at the ends of lines."""
+    pieces = re.split(b"(%b)" % _QUOTED, b"\n" + text)
+    for at, piece in enumerate(pieces[::2]):
+        piece = piece.replace(b"\t", b" ")
+        while b"  " in piece:
+            piece = piece.replace(b"  ", b" ")
+        for end in (b"\n", b"\r"):
+            piece = piece.replace(end + b" ", end).replace(b" " + end, end)
+        pieces[2 * at] = piece
+    return b"".join(pieces)[1:]
+
+
 def _set_aside(ragged: list[Any], row: Any) -> str:
     ragged.append(row)
     return "skip"
 
 
-def _last_row_end(text: bytearray, separator: str) -> int:
-    """Just after the last line end that is outside quotes, or 0."""
-    before: int | None = len(text)
-    while before is not None:
+def _last_row_end(text: bytes | bytearray, before: int, separator: str) -> int:
+    """Just after the last line end that is outside quotes and `before` that offset, or 0."""
+    while True:
         last = min(before, len(text) - 1)  # a final CR may be half of a CRLF
         end = text.rfind(b"\n", 0, before) + 1 or text.rfind(b"\r", 0, last) + 1
-        before = _open_quote(text, end, separator)
-    return end
+        if (quote := _open_quote(text, end, separator)) is None:
+            return end
+        before = quote
 
 
-def _open_quote(text: bytearray, end: int, separator: str) -> int | None:
+def _open_quote(text: bytes | bytearray, end: int, separator: str) -> int | None:
     """Where the quoted cell starts that is still open at `end`, if there is one.
 
     An even run of quotes changes nothing. An odd one at the start of a cell opens or closes, and

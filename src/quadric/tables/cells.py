@@ -1,10 +1,9 @@
 """How numbers, gaps and labels are spelled in the cells of a table."""
 
 import re
-import shlex
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from itertools import islice
+from itertools import chain, islice
 
 import numpy as np
 import pyarrow as pa
@@ -12,33 +11,59 @@ import pyarrow as pa
 from quadric.errors import InputError
 from quadric.lazy import cached
 from quadric.tables.arrays import flags, number_array, text_array, values
-from quadric.text import printable, quoted
+from quadric.text import quoted
 
+_ERRORS = {"#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"}
 USUAL_GAPS = frozenset(
-    {"", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "\\n"}
-    | {"?", ".", "-", "--", "–", "—"}
+    {"", "na", "n/a", "<na>", "nan", "null", "none", "\\n", "?", ".", "-", "--", "–", "—"} | _ERRORS
 )
+# "None", "Na" and a dash can be levels of a category.
+_NO_LEVEL = {"", "NA", "N/A", "n/a", "<NA>", "NaN", "nan", "NULL", "null", "\\N", "?", "."}
+_NO_LEVEL |= {*map(str.upper, _ERRORS)}
 
+_SIGNS = "%$€£¥"
 # Wider than what is converted, so that a column of "1,234" gets an error and is not taken for text.
+# Accountants write a negative number as (5) or 5-.
 _NUMBER = re.compile(
-    r"[-+−]?((\d{1,3}([.,'’\s]\d{3})+|\d+)([.,]\d*)?|[.,]\d+)(e[-+]?\d+)?|[-+]?inf(inity)?", re.I
+    r"\(?[-+−]?([$€£¥]\s?-?)?((\d{1,3}([.,'’\s]\d{3})+|\d+)([.,]\d*)?|[.,]\d+)(e[-+]?\d+)?"
+    rf"(\s?[{_SIGNS}])?[)-]*|[-+]?inf(inity)?",
+    re.I,
 )
-_EITHER_MARK = re.compile(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}")
+_EITHER_MARK = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
+_MOST_VOTES = 1000
 
 
 def looks_numeric(cell: str) -> bool:
     """Whether a person would call `cell` a number, in any country."""
-    # Accountants write a negative number as (5) or 5-.
-    return _NUMBER.fullmatch(cell.removeprefix("(").rstrip(")-")) is not None
+    plain = cell.removeprefix("-").replace(".", "", 1).isdecimal()  # which is quicker
+    return plain or _NUMBER.fullmatch(cell) is not None
+
+
+def rough_number(cell: str) -> float:
+    """About what a cell is worth, before the file's spelling is known, or else NaN."""
+    try:
+        return float(re.sub(r"[^-\d.eE]|[.](?=.*[.])", "", cell.replace(",", ".")))
+    except ValueError:
+        return np.nan
 
 
 @dataclass(frozen=True)
 class Spelling:
-    """Further spellings of a gap and the `decimal` mark, as the user gave them; a file's `mark`."""
+    """How a file spells numbers and gaps.
+
+    Attributes:
+        missing: Further spellings of a gap.
+        decimal: The decimal mark if it is certain, so that the other mark groups thousands.
+        mark: The decimal mark that is read.
+        signs: The signs for money and per cent that are passed over.
+        truth: Whether true and false are the numbers 1 and 0.
+    """
 
     missing: tuple[str, ...] = ()
     decimal: str | None = None
     mark: str = "."
+    signs: str = ""
+    truth: bool = False
 
     def __post_init__(self) -> None:
         if self.decimal not in (None, ".", ","):
@@ -48,30 +73,22 @@ class Spelling:
         """Whether a tidy cell stands for a missing number."""
         return cell.lower() in USUAL_GAPS or cell in self.missing
 
+    def is_no_level(self, cell: str) -> bool:
+        """Whether a tidy cell stands for a missing level of a category."""
+        return cell in _NO_LEVEL or cell in self.missing
+
     @cached
     def gaps(self) -> list[str]:
         """The commonest texts for which `is_gap` holds."""
         cases = (str.lower, str.upper, str.title)
         return [*{case(gap) for gap in USUAL_GAPS for case in cases}, *self.missing]
 
-    def as_in(self, cells: Iterable[str], separator: str) -> "Spelling":
-        """The spelling of a file, given its first cells."""
-        return replace(self, mark=self._decimal_mark(cells, separator))
-
-    def _decimal_mark(self, cells: Iterable[str], separator: str) -> str:
-        """The mark of most decimals. "1,234" is evidence for neither."""
-        if self.decimal:
-            return self.decimal
-        marked = [cell for cell in cells if ("," in cell) != ("." in cell)]
-        marked = list(islice(filter(looks_numeric, marked), 1000))
-        if not marked:
-            return "," if separator == ";" else "."
-        clear = [
-            cell
-            for cell in marked
-            if not _EITHER_MARK.fullmatch(cell) and cell.count(",") + cell.count(".") == 1
-        ]
-        return "," if 2 * sum("," in cell for cell in clear) > len(clear) else "."
+    def as_in(self, columns: Iterable[Sequence[str]], separator: str) -> "Spelling":
+        """The spelling of a file, given the first cells of its columns."""
+        columns = list(columns)
+        mark, certain = (self.decimal, True) if self.decimal else _decimal_mark(columns, separator)
+        signs = "".join(sign for sign in _SIGNS if any(_has_sign(c, sign) for c in columns))
+        return replace(self, mark=mark, decimal=mark if certain else None, signs=signs)
 
     def numbers(self, columns: Sequence[pa.Array], rows: int) -> np.ndarray:
         """Columns of text as rows × columns: NaN for a gap, and infinity for what is no number."""
@@ -96,15 +113,24 @@ class Spelling:
         return found
 
     def _mended(self, cells: pa.Array) -> pa.Array:
-        """The cells with a plain minus, and without the marks that group thousands."""
+        """The cells with a plain minus, and without signs and the marks that group thousands."""
         import pyarrow.compute as pc
 
-        # The other mark groups thousands only if the user has said which mark is which.
-        group = "[ \u00a0\u202f'’" + (".,".replace(self.mark, "") if self.decimal else "") + "]"
-        cells = pc.replace_substring(cells, "−", "-")
-        grouped = rf"^[-+]?[1-9]\d{{0,2}}({group}\d{{3}})+([{self.mark}]\d*)?$"
-        joined = pc.replace_substring_regex(cells, group, "")
-        return pc.if_else(pc.match_substring_regex(cells, grouped), joined, cells)
+        cells, space = pc.replace_substring(cells, "−", "-"), " \u00a0\u202f"
+        if self.signs:
+            ends = rf"^([-+]?)[{self.signs}][{space}]?|[{space}]?[{self.signs}]$"
+            cells = pc.replace_substring_regex(cells, ends, r"\1")
+        if self.truth:
+            cells = pc.replace_substring_regex(cells, "^(?i:true)$", "1")
+            cells = pc.replace_substring_regex(cells, "^(?i:false)$", "0")
+        other, decimals = ".,".replace(self.mark, ""), rf"[{self.mark}]\d*"
+        sure = f"[{space}'’{other if self.decimal else ''}]"
+        # Where the decimal mark is not certain, the cell itself must show what the other one is.
+        shown = rf"[{other}]\d{{3}}(([{other}]\d{{3}})+({decimals})?|{decimals})"
+        groups = rf"({sure}\d{{3}})+({decimals})?|{shown}"
+        grouped = pc.match_substring_regex(cells, rf"^[-+]?[1-9]\d{{0,2}}({groups})$")
+        joined = pc.replace_substring_regex(cells, f"[{space}'’{other}]", "")
+        return pc.if_else(grouped, joined, cells)
 
     def blank_out(self, numbers: np.ndarray) -> None:
         """Turn the numbers that stand for a gap, such as -999, into NaN, in place."""
@@ -115,14 +141,35 @@ class Spelling:
                 continue
 
 
-def why_not_a_number(cell: str) -> tuple[str, str]:
-    """The cause and the way out, for a cell that gave no finite number."""
-    as_missing = f"treat it as missing with --missing {printable(shlex.quote(cell[:60]))}."
-    if re.fullmatch(r"[-+]?(inf(inity)?|[\d.]+e\+?\d{3,})", cell, re.I):
-        return "is infinite", f"Fix the cell, or {as_missing}"
-    if _NUMBER.fullmatch(cell) and ("," in cell or "." in cell):
-        return (
-            "has a mark that could be a decimal mark or a thousands separator",
-            'Fix the cell, or give the decimal mark with --decimal "." or --decimal ",".',
-        )
-    return "is not a number", f"Fix the cell, or {as_missing}"
+def _decimal_mark(columns: Sequence[Sequence[str]], separator: str) -> tuple[str, bool]:
+    """The mark of most decimals, and whether a cell such as 1,234.5 makes it certain.
+
+    1.234 is evidence for neither. Where it may well be thousands, the other mark is chosen, so that
+    reading it is an error.
+    """
+    marked = (c for c in chain.from_iterable(zip(*columns, strict=True)) if "," in c or "." in c)
+    cells = [re.sub(r"[^\d.,e]", "", c) for c in islice(filter(looks_numeric, marked), _MOST_VOTES)]
+    marks = [re.sub("[^.,]", "", cell) for cell in cells if not _EITHER_MARK.fullmatch(cell)]
+    marks = [each for each in marks if each != "..."]  # as likely an IP address
+    if not marks:
+        thousands = separator == ";" or (bool(cells) and any(map(_has_dotted_thousands, columns)))
+        return "," if thousands else ".", False
+    # The last mark is the decimal one, unless it is repeated.
+    for_comma = {each for each in marks if each.endswith(",") != each.endswith(each[-1] * 2)}
+    comma = 2 * sum(each in for_comma for each in marks) > len(marks)
+    certain = any(len(each) > 1 for each in marks if (each in for_comma) == comma)
+    return "," if comma else ".", certain
+
+
+def _has_dotted_thousands(column: Sequence[str]) -> bool:
+    """Whether a column has cells such as 1.125, beside whole numbers in the hundreds."""
+    hundreds = sum(len(cell) == 3 and cell.isdecimal() for cell in column)
+    return hundreds > 1 and any("." in cell and _EITHER_MARK.fullmatch(cell) for cell in column)
+
+
+def _has_sign(column: Sequence[str], sign: str) -> bool:
+    """Whether nearly all of a column's numbers, other than 0, have that sign."""
+    if sign not in "".join(column):
+        return False
+    numbers = [cell for cell in column if looks_numeric(cell) and cell != "0"]
+    return sum(sign in cell for cell in numbers) > 0.9 * len(numbers)

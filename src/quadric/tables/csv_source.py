@@ -1,102 +1,129 @@
-"""Separated text as a source: its separator, its header and its rows."""
+"""Separated text as a source."""
 
-import codecs
-import gzip
-import re
-from collections.abc import Iterator
-from contextlib import nullcontext
+from collections.abc import Iterator, Mapping
 from functools import partial
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
-from statistics import median_high
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from quadric.errors import InputError
+from quadric.lazy import cached
+from quadric.tables import footer
 from quadric.tables.ahead import ahead, thread_count
-from quadric.tables.arrays import flags, matrix, values
-from quadric.tables.blocks import Block, blocks, line_ends
-from quadric.tables.header import header_row, is_split_wrongly, widened
-from quadric.tables.sources import SAMPLE_CELLS, SAMPLE_ROWS, Options, Part, Source, part_rows
+from quadric.tables.arrays import flags, matrix, texts, values
+from quadric.tables.blocks import Block, Record, blocks, line_ends, with_last
+from quadric.tables.header import find_layout
+from quadric.tables.options import Options
+from quadric.tables.profile import Profile, Row
+from quadric.tables.separator import FEWEST_LINES, is_split_wrongly, likely_separator
+from quadric.tables.sources import SAMPLE_CELLS, SAMPLE_ROWS, Notes, Part, Source, part_rows
+from quadric.tables.streams import Stream
 from quadric.text import quoted, tidy
 
 _CODED_TEXT = pa.dictionary(pa.int32(), pa.string())
-_FEWEST_TOP_LINES = 30
+_WIDE = 500  # columns
+_TAIL_ROW_BYTES = 200, 10_000  # the least and the most that a row of a footer is expected to take
 
 
 class CsvSource(Source):
-    """Separated text, perhaps gzipped."""
+    """Separated text, perhaps compressed."""
 
-    def __init__(self, name: str, path: Path, options: Options) -> None:
-        self.name, self.size = name, path.stat().st_size
-        self._path, self._encoding, self._share = path, options.encoding, 0.0
-        head = b""
-        for chunk in self._chunks(1 << 16):
-            head += chunk
-            if line_ends(head) > _FEWEST_TOP_LINES:
-                break
-        self._separator = options.separator or _likely_separator(head)
-        text, records = self._top(len(head) + 1)
-        top = [[tidy(cell) for cell in cells] for _, cells in records]
-        header = header_row(top, options.wanted)
-        if header is None:
-            raise InputError(f"{name}: the file is empty.")
-        rows = [row for row in top[header + 1 :] if any(row)]
-        self.header = widened(top[header], rows)
-        width = len(self.header)
-        self.sample = [(row + [""] * width)[:width] for row in rows]
-        self._spelling = options.spelling.as_in(chain.from_iterable(rows), self._separator)
-        self._row_bytes = sum(len(",".join(row)) + 1 for row in rows) / len(rows) if rows else 1.0
+    may_have_totals = True
+
+    def __init__(self, name: str, path: Path, options: Options, notes: Notes) -> None:
+        self.name, self._notes = name, notes
+        self._stream = Stream(name, path, options.encoding)
+        self.size, head = self._stream.size, self._head()
+        self._separator = options.separator or likely_separator(head)
+        text, records, whole = self._top(len(head) + 1)
+        top = [[*map(tidy, cells)] for _, cells in records]
+        self.header, self.has_header, units, first = find_layout(name, top, options)
+        self.types = [pa.string()] * len(self.header)
+        self._take_sample([row for row in top[first:] if any(row)], whole)
+        self._spelling = options.spelling.as_in(zip(*self.sample, strict=True), self._separator)
+
         lines = text.splitlines(keepends=True)
-        self._first_line = records[header + 1][0] if rows else len(lines) + 1
+        self._first_line = records[first].line if first < len(records) else len(lines) + 1
         self._first_byte = sum(map(len, lines[: self._first_line - 1]))
-        if options.separator is None and is_split_wrongly(self.header, rows):
+        if options.separator is None and is_split_wrongly(self.header, self.sample):
             raise InputError(
                 f"{name}: it is unclear whether {quoted(self._separator)} separates the cells.\n"
                 "Give the separator with --separator."
             )
+        for at in units:
+            self._leave_out(records[at], "units or types")
+        if not self.has_header and options.header is None and not options.wanted:
+            notes.add(f"{name}: the first row is data, so the columns are column1 and so on.")
 
-    def _chunks(self, size: int, skip: int = 0) -> Iterator[bytes]:
-        """The text in UTF-8, without a byte-order mark and the `skip` bytes after it."""
-        unpack: Any = gzip.open if self._path.suffix.lower() == ".gz" else nullcontext
-        with self._path.open("rb") as raw, unpack(raw) as file:
-            chunks: Iterator[bytes] = iter(partial(file.read, max(size, 8)), b"")
-            if self._encoding:
-                chunks = map(str.encode, codecs.iterdecode(chunks, self._encoding))
-            for chunk in chain([next(chunks, b"").removeprefix(codecs.BOM_UTF8)], chunks):
-                self._share = raw.tell() / self.size
-                yield chunk[skip:]
-                skip = max(0, skip - len(chunk))
+    def _head(self) -> bytes:
+        """At least the first few lines."""
+        head = b""
+        for chunk in self._stream.chunks(1 << 16):
+            head += chunk
+            if line_ends(head) > FEWEST_LINES:
+                break
+        return head
 
-    def _top(self, size: int) -> tuple[bytes, list[tuple[int, list[str]]]]:
-        """Some text from the start, and the first of its `Block.records`."""
-        text, records, cells = b"", [], 0
-        for block in blocks(self.name, self._chunks(size), self._separator):
+    def _top(self, size: int) -> tuple[bytes, list[Record], bool]:
+        """Some text from the start, the first of its rows, and whether those are all."""
+        records: list[Record] = []
+        text, cells = b"", 0
+        for block in blocks(self.name, self._stream.chunks(size), self._separator):
             text += block.text
             for record in block.records:
+                if len(records) >= (SAMPLE_ROWS if cells < SAMPLE_CELLS else FEWEST_LINES):
+                    return text, records, False
                 records.append(record)
-                cells += len(record[1])
-                if len(records) >= (SAMPLE_ROWS if cells < SAMPLE_CELLS else _FEWEST_TOP_LINES):
-                    return text, records
-        return text, records
+                cells += len(record.cells)
+        return text, records, True
+
+    def _take_sample(self, rows: list[list[str]], whole: bool) -> None:
+        width = len(self.header)
+        self._profile = Profile(rows, width)
+        if whole:
+            rows = rows[: len(rows) - footer.footer_rows(reversed(rows), self._profile)]
+        self.sample = [(row + [""] * width)[:width] for row in rows]
+        self._row_bytes = sum(len(",".join(row)) + 1 for row in rows) / len(rows) if rows else 1.0
+        self._profile.rows = ()  # there may be thousands of files
+
+    def _leave_out(self, record: Record, what: str) -> None:
+        text = quoted(" ".join(filter(None, map(tidy, record.cells))), most=40)
+        self._notes.add(f"{self._place(record.line)}: left out {text}, as {what}.")
 
     def _parts(self, numeric: list[int], others: list[int]) -> Iterator[Part]:
         width = len(numeric) + len(others)
-        size = int(part_rows(width) * min(self._row_bytes, 8 * width))
-        chunks = self._chunks(size, self._first_byte)
+        row_bytes = min(self._row_bytes, 25 * width)
+        size = int(part_rows(width, cost=row_bytes / (8 * width)) * row_bytes)
+        chunks = self._stream.chunks(size, self._first_byte)
         cut = blocks(self.name, chunks, self._separator, self._first_line)
+        tail = int(footer.MOST_ROWS * np.clip(self._row_bytes, *_TAIL_ROW_BYTES))
         parts = ahead(
             lambda each: self._part(*each, numeric, others),
-            ((block, self._share) for block in cut),
+            ((each, self._stream.share) for each in with_last(cut, tail, self._above_footer)),
             1 if size > 1 << 25 else thread_count(),
         )
         return (part for part in parts if len(part.filled))
 
+    def _above_footer(self, block: Block) -> Block:
+        rows: Iterator[Row] = ([*map(tidy, record.cells)] for _, record in block.backwards())
+        found = [*islice(block.backwards(), footer.footer_rows(rows, self._profile))]
+        for _, record in reversed(found):
+            self._leave_out(record, "a footer or totals")
+        return block.before(found[-1][0]) if found else block
+
+    @cached
+    def _gaps(self) -> list[str]:
+        """The gaps that a plain reading knows. Arrow spends a kilobyte on each, for each column."""
+        if len(self.header) < _WIDE:
+            return self._spelling.gaps
+        return ["", *{*self._spelling.gaps}.intersection(chain.from_iterable(self.sample))]
+
     def _part(self, block: Block, share: float, numeric: list[int], others: list[int]) -> Part:
         d, coded = len(numeric), dict.fromkeys(others, _CODED_TEXT)
-        plain = {"null_values": self._spelling.gaps, "decimal_point": self._spelling.mark}
+        plain = {"null_values": self._gaps, "decimal_point": self._spelling.mark}
         try:
             types = dict.fromkeys(numeric, pa.float64()) | coded
             columns = block.parse(len(self.header), types, None, **plain)
@@ -104,7 +131,8 @@ class CsvSource(Source):
         except pa.ArrowInvalid:  # A cell is no plain number, or a row is ragged.
             columns = self._parse_carefully(block, dict.fromkeys(numeric, pa.string()) | coded)
             numbers = self._spelling.numbers(columns[:d], len(columns[0]))
-        filled = self._filled(block, numbers) if d else np.ones(len(numbers), bool)
+        suspect = _has_row_of_gaps(numbers, columns[d:])
+        filled = self._filled(block) if suspect else np.ones(len(numbers), bool)
         return Part(numbers, columns[d:], filled, share, partial(self._locate, block))
 
     def _parse_carefully(self, block: Block, types: dict[int, pa.DataType]) -> list[pa.Array]:
@@ -122,13 +150,11 @@ class CsvSource(Source):
                     )
         return columns
 
-    def _filled(self, block: Block, numbers: np.ndarray) -> np.ndarray:
+    def _filled(self, block: Block) -> np.ndarray:
         """Which rows have something in a cell, be it only "NA" or in an unused column."""
-        width, gaps = len(self.header), np.isnan(numbers[:, 0])
-        if not gaps.any() or not np.isnan(numbers[gaps]).all(axis=1).any():
-            return np.ones(len(numbers), bool)
         from pyarrow.compute import match_substring_regex
 
+        width = len(self.header)
         # In a file of one column, a pair of quotes is how a gap is written.
         nulls = {"strings_can_be_null": True, "quoted_strings_can_be_null": width > 1}
         types = dict.fromkeys(range(width), pa.string())
@@ -136,7 +162,7 @@ class CsvSource(Source):
         return flags(match_substring_regex(cells, r"^$|\S")).reshape(width, -1).max(axis=0)
 
     def _locate(self, block: Block, row: int, column: int) -> tuple[str, str]:
-        line, cells = [each for each in block.records if len(each[1]) == len(self.header)][row]
+        line, cells = [each for each in block.records if len(each.cells) == len(self.header)][row]
         return self._place(line), tidy(cells[column])
 
     def _place(self, line: int) -> str:
@@ -144,19 +170,32 @@ class CsvSource(Source):
 
 
 class SheetSource(CsvSource):
-    """A sheet's copy as text, in which places are still rows of the sheet."""
+    """A sheet's copy as text. `uncomputed` has a formula without a value, for some columns."""
+
+    uncomputed: Mapping[int, str] = {}
+
+    def _parts(self, numeric: list[int], others: list[int]) -> Iterator[Part]:
+        if cell := next(filter(None, map(self.uncomputed.get, numeric + others)), None):
+            raise InputError(
+                f"{self.name}, cell {cell}: the formula's value is not stored in the file.\n"
+                "Open the file in a spreadsheet program, and save it."
+            )
+        return super()._parts(numeric, others)
 
     def _place(self, line: int) -> str:
-        cut = blocks(self.name, self._chunks(1 << 20), self._separator)
-        return f"{self.name}, row {sum(at <= line for each in cut for at, _ in each.records)}"
+        return f"{self.name}, row {np.searchsorted(self._row_lines, line) + 1}"
+
+    @cached
+    def _row_lines(self) -> list[int]:
+        cut = blocks(self.name, self._stream.chunks(1 << 20), self._separator)
+        return [record.line for block in cut for record in block.records]
 
 
-def _likely_separator(head: bytes) -> str:
-    """The commonest mark in the first line that is no short title.
-
-    The rows below have no say, or their decimal commas would outvote the header.
-    """
-    lines = re.sub(rb'"(?<![^,;|\s]")[^"]*"', b"quoted", head).splitlines()[:_FEWEST_TOP_LINES]
-    counts = [[line.count(mark) for mark in b",\t;|"] for line in lines]
-    usual = median_high([sum(each) for each in counts if any(each)] or [0])
-    return ",\t;|"[np.argmax(next((each for each in counts if 3 * sum(each) > usual), 0))]
+def _has_row_of_gaps(numbers: np.ndarray, others: list[pa.Array]) -> bool:
+    rows = np.flatnonzero(np.isnan(numbers[:, :1]).all(axis=1))
+    rows = rows[np.isnan(numbers[rows]).all(axis=1)]
+    for column in others:
+        if len(rows):
+            distinct, indices = texts(column)
+            rows = rows[np.array([not text.strip() for text in distinct])[indices[rows]]]
+    return len(rows) > 0

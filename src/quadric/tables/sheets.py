@@ -1,30 +1,42 @@
 """A spreadsheet, copied to CSV so that its cells are read by the same rules."""
 
 import csv
+import posixpath
+import re
+from collections.abc import Iterator, Sequence
+from functools import reduce
 from pathlib import Path
+from xml.etree import ElementTree
+from zipfile import ZipFile
 
-from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook
+from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetVisibleEnum
 
 from quadric.errors import InputError, listed, suggestion
-from quadric.tables.sources import Options
+from quadric.tables.options import Options
+from quadric.tables.sources import Notes
 from quadric.text import printable, quoted, tidy
 
+# A formula whose value is text may have an empty one, and then says t="str".
+_UNCOMPUTED = re.compile(
+    rb'<c r="([A-Z]+)(\d+)"(?![^>]*t="str")[^>/]*>\s*'
+    rb"<f\b[^>]*(?:/>|>[^<]*</f>)\s*(?:<v ?/>|<v></v>|</c>)"
+)
 
-def sheet_to_csv(name: str, path: Path, options: Options, copy: Path) -> list[str]:
-    """Write the sheet asked for, or else the likeliest, to `copy` row for row. Returns notes."""
-    sheet, wanted = options.sheet, options.wanted
+
+def sheet_to_csv(
+    name: str, path: Path, options: Options, copy: Path, notes: Notes
+) -> tuple[str, int]:
+    """Write the sheet asked for, or else the likeliest, to `copy` row for row.
+
+    Returns its name, and the position of its first column that is not empty.
+    """
+    merges = path.suffix.lower() != ".ods"  # whose merged cells the library does not report
     try:
         with CalamineWorkbook.from_path(path) as book:
-            titles = book.sheet_names
-            if sheet is not None and sheet not in titles:
-                known = suggestion(sheet, map(printable, titles))
-                raise InputError(f"{name}: there is no sheet {quoted(sheet)}.\n{known}")
-            sheets = (
-                book.get_sheet_by_name(title, load_merged_cells=False)
-                for title in (titles if sheet is None else [sheet])
-            )
+            titles = _candidates(name, book, options.sheet)
+            sheets = (book.get_sheet_by_name(each, load_merged_cells=merges) for each in titles)
             filled = (each for each in sheets if each.height)
-            chosen = max(filled, key=lambda each: _promise(each, wanted), default=None)
+            chosen = max(filled, key=lambda each: _promise(each, options.wanted), default=None)
     except CalamineError as error:
         cause = printable(str(error))
         raise InputError(f"{name}: this is not a readable spreadsheet: {cause}.") from error
@@ -32,12 +44,42 @@ def sheet_to_csv(name: str, path: Path, options: Options, copy: Path) -> list[st
         raise InputError(f"{name}: the sheet is empty.")
 
     with copy.open("w", encoding="utf-8", newline="") as file:
-        rows = ([_as_shown(cell) for cell in row] for row in chosen.iter_rows())
+        rows = _rows(chosen, chosen.merged_cell_ranges if merges else [])
         csv.writer(file, lineterminator="\n", quoting=csv.QUOTE_ALL).writerows(rows)
-    if sheet is not None or len(titles) == 1:
-        return []
-    others = listed(printable(title) for title in titles if title != chosen.name)
-    return [f"{name}: read the sheet {quoted(chosen.name)}, not {others}. Choose with --sheet."]
+    if others := listed(printable(title) for title in titles if title != chosen.name):
+        read = f"read the sheet {quoted(chosen.name)}, not {others}"
+        notes.add(f"{name}: {read}. Choose with --sheet.")
+    return chosen.name, _first_column(chosen)
+
+
+def uncomputed_cells(path: Path, sheet: str) -> dict[int, str]:
+    """For each column of an XLSX sheet that has formulas without stored values, the first one.
+
+    The library gives such cells as empty, so this looks at the sheet's XML.
+    """
+    with ZipFile(path) as archive:
+        if "xl/workbook.xml" not in archive.namelist():
+            return {}
+        book = ElementTree.fromstring(archive.read("xl/workbook.xml"))
+        links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
+        [entry] = (each for each in book.iterfind("*/{*}sheet") if each.get("name") == sheet)
+        [link] = (value for key, value in entry.items() if key.endswith("}id"))
+        [target] = (each.attrib["Target"] for each in links if each.get("Id") == link)
+        cells = _UNCOMPUTED.findall(archive.read(posixpath.join("/xl", target)[1:]))
+    return {_position(column): (column + row).decode() for column, row in reversed(cells)}
+
+
+def _position(letters: bytes) -> int:
+    return reduce(lambda number, letter: 26 * number + letter - ord("@"), letters, 0) - 1
+
+
+def _candidates(name: str, book: CalamineWorkbook, sheet: str | None) -> list[str]:
+    if sheet is None:
+        return [e.name for e in book.sheets_metadata if e.visible == SheetVisibleEnum.Visible]
+    if sheet not in book.sheet_names:
+        known = suggestion(sheet, map(printable, book.sheet_names))
+        raise InputError(f"{name}: there is no sheet {quoted(sheet)}.\n{known}")
+    return [sheet]
 
 
 def _promise(sheet: CalamineSheet, wanted: set[str]) -> tuple[int, bool]:
@@ -45,6 +87,22 @@ def _promise(sheet: CalamineSheet, wanted: set[str]) -> tuple[int, bool]:
     cells = {cell for row in sheet.to_python(nrows=100) for cell in row}
     texts = {tidy(str(_as_shown(cell))).casefold() for cell in cells}
     return len(wanted & texts), any(isinstance(cell, float | int) for cell in cells)
+
+
+def _rows(
+    sheet: CalamineSheet, merged: Sequence[tuple[tuple[int, int], ...]]
+) -> Iterator[list[object]]:
+    """The rows, with a cell that is merged down over several of them repeated in each."""
+    rows = sheet.to_python(skip_empty_area=False)
+    for (top, column), (bottom, last_column) in merged:
+        if column == last_column < len(rows[0]):
+            for row in rows[top + 1 : bottom + 1]:
+                row[column] = rows[top][column]
+    return ([*map(_as_shown, row[_first_column(sheet) :])] for row in rows)
+
+
+def _first_column(sheet: CalamineSheet) -> int:
+    return sheet.start[1] if sheet.start else 0
 
 
 def _as_shown(cell: object) -> object:

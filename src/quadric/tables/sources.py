@@ -1,70 +1,27 @@
 """One file of any format: its header, its first rows, and all its rows a part at a time."""
 
+import lzma
 import zlib
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import NamedTuple
+from zipfile import BadZipFile
 
 import numpy as np
 import pyarrow as pa
 
 from quadric.errors import InputError
-from quadric.lazy import cached
-from quadric.tables.cells import Spelling
-from quadric.text import printable, quoted, tidy
+from quadric.tables.arrays import number_array
+from quadric.tables.options import NAME_THE_ENCODING
+from quadric.text import printable
 
 SAMPLE_ROWS = 1000
 SAMPLE_CELLS = 25_000
-_NAME_THE_ENCODING = "Save it as UTF-8, or name its encoding, such as --encoding cp1252 or utf-16."
 
 _PART_CELLS = 1 << 19
 # Merging a batch's scatter costs features² however few rows it has.
 _FEWEST_PART_ROWS = 512
-
-
-@dataclass(frozen=True)
-class Options:
-    """What the caller said about reading.
-
-    `target` and `weight` name columns. The features are exactly `features`, or else the first
-    file's numeric columns other than `ignore`. `missing` adds spellings of a gap.
-    """
-
-    target: str | None = None
-    weight: str | None = None
-    features: Sequence[str] | None = None
-    ignore: Sequence[str] = ()
-    missing: Sequence[str] = ()
-    encoding: str | None = None
-    separator: str | None = None
-    decimal: str | None = None
-    sheet: str | None = None
-
-    def __post_init__(self) -> None:
-        if (mark := self.separator) is not None and (len(mark.encode()) != 1 or mark in '"\r\n'):
-            raise InputError(f"The separator is one character, or \\t, not {quoted(mark)}.")
-        try:
-            b"\n".decode(self.encoding or "utf-8", "ignore")
-        except LookupError as error:
-            problem = f'There is no encoding "{self.encoding}".'
-            raise InputError(f"{problem}\n{_NAME_THE_ENCODING}") from error
-
-    @cached
-    def spelling(self) -> Spelling:
-        """How cells are spelled."""
-        return Spelling(tuple(map(tidy, self.missing)), self.decimal)
-
-    @cached
-    def roles(self) -> list[str]:
-        """The columns that are used, but not as features."""
-        return [name for name in (self.weight, self.target) if name is not None]
-
-    @cached
-    def wanted(self) -> set[str]:
-        """The names that should be in the header, in lower case."""
-        return {tidy(n).casefold() for n in (*self.roles, *(self.features or ()), *self.ignore)}
 
 
 class Part(NamedTuple):
@@ -76,6 +33,18 @@ class Part(NamedTuple):
     share: float  # of the file, up to the last of these rows
     locate: Callable[[int, int], tuple[str, str]]  # a row's place, and its text in a file's column
 
+    def taken(self, rows: np.ndarray) -> "Part":
+        """Some of the rows, by ascending position."""
+        if len(rows) == len(self.filled):
+            return self
+        others = [column.take(number_array(rows)) for column in self.others]
+        return self._replace(
+            numbers=self.numbers[rows],
+            others=others,
+            filled=self.filled[rows],
+            locate=lambda row, column: self.locate(int(rows[row]), column),
+        )
+
 
 class Source(ABC):
     """A file. Its columns are known by their positions."""
@@ -83,7 +52,11 @@ class Source(ABC):
     name: str  # as messages give it
     size: int  # in bytes
     header: list[str]  # "" where a column has no name
+    types: list[pa.DataType]  # of the columns' values, as the file stores them
     sample: list[list[str]]  # the first rows, as tidy text
+    has_header = True  # or else the names are made up
+    may_have_totals = False  # in its last row
+    declared: Collection[int] = ()  # the columns that the file itself calls categories
 
     def parts(self, numeric: list[int], others: list[int]) -> Iterator[Part]:
         """All the rows in order: the `numeric` columns as numbers, and `others` as they are."""
@@ -95,9 +68,18 @@ class Source(ABC):
         """`parts`, with the library's own errors."""
 
 
-def part_rows(width: int) -> int:
-    """How many rows of that many columns to take at a time."""
-    return max(_FEWEST_PART_ROWS, _PART_CELLS // width)
+class Notes(list[str]):
+    """Sentences for the user."""
+
+    def add(self, note: str) -> None:
+        """Say something once, however many passes find it."""
+        if note not in self:
+            self.append(note)
+
+
+def part_rows(width: int, cost: float = 1) -> int:
+    """How many rows to take at a time, if each cell takes `cost` times a number's memory."""
+    return max(_FEWEST_PART_ROWS, int(_PART_CELLS / max(cost, 1)) // width)
 
 
 @contextmanager
@@ -107,9 +89,9 @@ def explaining(name: str) -> Iterator[None]:
         yield
     except UnicodeError as error:
         encoding = getattr(error, "encoding", "readable").upper()
-        raise InputError(f"{name}: this is not {encoding} text.\n{_NAME_THE_ENCODING}") from error
+        raise InputError(f"{name}: this is not {encoding} text.\n{NAME_THE_ENCODING}") from error
     except MemoryError:
         raise
-    except (pa.ArrowException, OSError, EOFError, zlib.error) as error:
+    except (pa.ArrowException, OSError, EOFError, zlib.error, lzma.LZMAError, BadZipFile) as error:
         cause = (getattr(error, "strerror", None) or str(error)).partition("\n")[0].rstrip(".")
         raise InputError(f"{name}: the file cannot be read: {printable(cause)}.") from error
