@@ -9,11 +9,11 @@ import numpy as np
 
 from quadric.data.batch import Batch
 from quadric.data.rows import Rows, as_rows
-from quadric.decide.calibration import training_chances
-from quadric.decide.typicality import Law, contributions, p_values
+from quadric.decide.law import Law
 from quadric.errors import InputError
 from quadric.families.base import Family
 from quadric.families.regularised import Quadratic
+from quadric.lazy import cached
 from quadric.learner import Coded, Learner
 from quadric.moments.statistics import Statistics
 from quadric.saved import Record, require
@@ -27,6 +27,7 @@ class Detector(Learner):
     """Flags a share `alpha` of ordinary rows. Its `family` only fills gaps."""
 
     family: Family = _ONE_GAUSSIAN
+    robust: bool = True
     alpha: float = 0.01
 
     labelled = False
@@ -52,7 +53,7 @@ class Detector(Learner):
             raise InputError(f"alpha must lie strictly between 0 and 1, not {self.alpha!r}.")
 
     def ready(self) -> Detector:
-        _ = self.law
+        _ = self.scaled
         return self
 
     @property
@@ -67,25 +68,37 @@ class Detector(Learner):
     def typicality(self, rows: Rows, training: bool = False) -> np.ndarray:
         """The chance that a new row, or a `training` one, lies farther out, (n,)."""
         rows = self.encoding.rows(rows)
-        if training and self.law.calibration:
-            return training_chances(self.scaled, Batch.of(rows).aged(self.fading))
-        return p_values(self.laws, rows, 1, training)[:, 0]
+        if training:
+            return self.typicalities.training_p_values(Batch.of(rows).aged(self.fading))
+        return self.typicalities.p_values(rows)[:, 0]
+
+    @cached
+    def limit(self) -> float:
+        """The squared distance beyond which a row is atypical."""
+        return float(self.law.distance_at(self.alpha)[0])
+
+    def squared_distances(self, rows: Rows) -> np.ndarray:
+        """(n,). For a row with gaps, that of an equally typical complete row."""
+        return self._as_complete(*self.law.distances(self.encoding.rows(rows)))
 
     def contributions(self, rows: Rows) -> np.ndarray:
         """Rows × features: the parts of the squared distance."""
-        return contributions(self.law, self.encoding.rows(rows))
+        return self.law.contributions(self.encoding.rows(rows))
 
     def membership(self, features: np.ndarray) -> np.ndarray:
         return np.ones((1, len(features)))
 
     def answers(self, rows: Rows, typicality: bool = True) -> dict[str, np.ndarray | Coded]:
-        chances, blame = self.typicality(rows), np.full(rows.length, -1)
+        distances, ranks = self.law.distances(self.encoding.rows(rows))
+        chances, blame = self.law.p_values(distances, ranks)[:, 0], np.full(rows.length, -1)
         if (odd := np.flatnonzero(chances < self.alpha)).size:
             blame[odd] = self.contributions(as_rows(rows.take(odd))).argmax(axis=1)
         return {
             "prediction": Coded((chances < self.alpha).astype(np.int8), _VERDICTS),
             "typicality": chances,
             "blame": Coded(blame, np.array(self.encoding.shown_names)),
+            "squared_distance": self._as_complete(distances, ranks),
+            "limit": np.full(rows.length, self.limit),
         }
 
     def saved(self) -> Record:
@@ -96,3 +109,9 @@ class Detector(Learner):
         statistics = Statistics.restored(record)
         require(len(statistics.moments.labels) == 1, "labels")
         return cls(alpha=record["alpha"])._holding(record, statistics)
+
+    def _as_complete(self, distances: np.ndarray, ranks: np.ndarray) -> np.ndarray:
+        law = self.law
+        if (partial := np.flatnonzero(ranks[:, 0] < law.gaussians.rank)).size:
+            distances[partial] = law.distance_at(law.p_values(distances[partial], ranks[partial]))
+        return distances[:, 0]

@@ -14,22 +14,22 @@ from quadric.data.encoding import Encoding
 from quadric.data.labels import locate
 from quadric.data.rows import Rows, as_rows
 from quadric.data.schema import Schema
-from quadric.data.source import Source
-from quadric.decide import typicality
-from quadric.decide.calibration import Calibration, calibrate
+from quadric.data.source import Mapped, Source
+from quadric.decide.calibration import NO_CALIBRATION, Calibration
+from quadric.decide.law import Law
+from quadric.decide.typicality import Typicality
 from quadric.densities import Densities
 from quadric.errors import InputError
 from quadric.estimation.regularised import Estimate
 from quadric.estimation.scaled import ScaledMoments
 from quadric.families.base import Family
 from quadric.fitting import em
+from quadric.fitting.outliers import NOTHING_ASIDE, RowNames, SetAside, set_aside, suspects
 from quadric.imputation import Imputation, impute
 from quadric.lazy import cached
 from quadric.moments import ClassMoments
 from quadric.moments.statistics import NO_STATISTICS, Needs, Statistics
 from quadric.saved import Record, Saved, require
-
-_FEW_DISTANCES = 30
 
 
 class Coded(NamedTuple):
@@ -45,15 +45,19 @@ class Learner(Saved):
 
     Attributes:
         categorical: The columns that the user named as categories, which matters to a first table.
-        calibration: What rows that are gone said about typicality, where no exact law holds.
+        robust: Whether `fit` sets aside the rows that stand clearly apart from their class.
+        calibration: What rows that are gone said about typicality.
+        aside: The rows that the last `fit` set aside. They are never saved.
         remarks: Notes from the last pass over rows.
     """
 
     family: Family
     forgetting: float | None = None
     categorical: Any = None
+    robust: bool = False
     statistics: Statistics = NO_STATISTICS
-    calibration: Calibration | None = None
+    calibration: Calibration = NO_CALIBRATION
+    aside: SetAside = NOTHING_ASIDE
     remarks: tuple[str, ...] = ()
 
     labelled: ClassVar[bool]
@@ -98,6 +102,8 @@ class Learner(Saved):
         """Raise if a parameter is wrong whatever the rows are."""
         check_forgetting(self.forgetting)
         self.family.check()
+        if not isinstance(self.robust, bool | np.bool_):
+            raise InputError(f"robust must be True or False, not {self.robust!r}.")
 
     def settled(self) -> Self:
         """With what it has learned from its sample fixed, whatever parameters it is given next."""
@@ -111,20 +117,20 @@ class Learner(Saved):
         self, source: Source, target: object = None, group: object = None, **wishes: Any
     ) -> Self:
         """A fit to a source's rows alone, by EM if they have gaps. `wishes` are among `Needs`."""
-        return self.start(source, target, group, **wishes)
+        first = self._first_pass(source, wishes)
+        # Under forgetting, rows that stand apart may be the start of a drift.
+        aside = set_aside(source, first) if self.robust and self.fading == 1 else NOTHING_ASIDE
+        if aside.outliers:
+            source = Mapped(source, aside.screen.kept)
+            first = self._first_pass(source, wishes)
+        return self._completed(first.with_roles(target, group), source, aside)
 
     def start(
         self, source: Source, target: object = None, group: object = None, **wishes: Any
     ) -> Self:
-        """`fit` for the first rows of a stream, which may be too few to be of use yet."""
-        self.check()
-        first = source.fold(partial(Statistics.of, needs=replace(self._needs, **wishes)))
-        first, densities = first.with_roles(target, group), partial(self._gaussians, first.schema)
-        statistics, remarks = em.complete(first, source, densities, self.family.em_tolerance)
-        family = type(self.family)(**self.family.parameters)
-        return replace(
-            self, family=family, statistics=statistics, calibration=None, remarks=tuple(remarks)
-        )
+        """`fit` for the first rows of a stream, which are all kept, and may be too few as yet."""
+        first = self._first_pass(source, wishes)
+        return self._completed(first.with_roles(target, group), source, NOTHING_ASIDE)
 
     def learn(self, source: Source, target: str | None = None, group: str | None = None) -> Self:
         """With a source's rows added. Incomplete ones take one step of EM."""
@@ -132,28 +138,34 @@ class Learner(Saved):
         both = self.statistics + later.with_roles(target, group)
         densities = partial(self._gaussians, both.schema)
         statistics, remarks = em.complete(both, source, densities, None, self.labels)
-        family = self.family.after(later.fading)
-        return replace(self, family=family, statistics=statistics, remarks=tuple(remarks))
+        return replace(
+            self,
+            family=self.family.after(later.fading),
+            statistics=statistics,
+            calibration=self.calibration.faded(later.fading),
+            aside=NOTHING_ASIDE,
+            remarks=tuple(remarks),
+        )
 
     def merge(self, other: Learner) -> Self:
         """Of the rows of both, each at its present weight, with this one's parameters."""
         if self.name != other.name:
             raise InputError(f"Cannot merge a {self.name} model with a {other.name} one.")
-        calibrations = [each for each in (self.calibration, other.calibration) if each]
         return replace(
             self,
             family=self.family.merged(other.family),
             forgetting=merged_forgetting(self.forgetting, other.forgetting),
             statistics=self.statistics.merged(other.statistics),
-            calibration=max(calibrations, key=lambda each: each.rows, default=None),
+            calibration=self.calibration + other.calibration,
+            aside=NOTHING_ASIDE,
             remarks=(),
         )
 
     def unlearn(self, batch: Batch) -> Self:
-        """Without these rows."""
+        """Without these rows, of which any that were set aside are passed over."""
         if self.fading < 1:
             raise InputError("Cannot unlearn under forgetting: the rows' weights have changed.")
-        statistics = self.statistics.without(batch)
+        statistics = self.statistics.without(self.aside.screen.kept(batch))
         return replace(self, family=self.family.after(1), statistics=statistics, remarks=())
 
     def expecting(self, labels: np.ndarray) -> Self:
@@ -210,9 +222,33 @@ class Learner(Saved):
         return self.family.estimate(self.scaled)
 
     @cached
-    def laws(self) -> list[typicality.Law]:
+    def typicalities(self) -> Typicality:
+        """What gives p-values for rows of features."""
+        own = not self.family.pooled
+        return Typicality(self.scaled, self._features, self.calibration, own, self.fading)
+
+    @property
+    def laws(self) -> list[Law]:
         """The laws of the classes' squared distances."""
-        return typicality.laws(self._effective, not self.family.pooled, self._calibrated)
+        return self.typicalities.laws
+
+    def notes_on_outliers(self, source: Source | None, row_names: RowNames) -> list[str]:
+        """Notes that name rows and cells, and so are not saved.
+
+        They are of the rows that `fit` set aside, or else of those that it would have, if the
+        `source` of a classifier's rows is given.
+        """
+        columns = self.schema.shown_names
+        if found := self.aside.outliers:
+            return [f"The outliers are {found.described(columns, row_names)}."]
+        if source is None or self.robust or not self.labelled or self.fading < 1:
+            return []
+        if found := suspects(source, self.statistics):
+            named = found.described(columns, row_names)
+            return [
+                f"Far from the rest of their class: {named}. A robust fit sets such rows aside."
+            ]
+        return []
 
     def impute(self, rows: Rows) -> Imputation:
         """Each missing feature's mean and standard deviation, given its row's observed ones."""
@@ -226,7 +262,8 @@ class Learner(Saved):
         return self.statistics.saved() | {
             "categorical": self.categorical,
             "forgetting": self.forgetting,
-            "calibration": self._calibrated and self._calibrated.saved(),
+            "robust": bool(self.robust),
+            "calibration": self.typicalities.calibration.saved(),
             "remarks": self.remarks,
         }
 
@@ -239,13 +276,13 @@ class Learner(Saved):
         )
         require(moments.structure in structures, "moments")
         require(all(isinstance(remark, str) for remark in record["remarks"]), "remarks")
-        calibration = record["calibration"]
         restored = replace(
             self,
             forgetting=record["forgetting"],
             categorical=record["categorical"],
+            robust=record["robust"],
             statistics=replace(statistics, needs=needs),
-            calibration=None if calibration is None else Calibration.restored(calibration),
+            calibration=Calibration.restored(record["calibration"], moments.labels),
             remarks=tuple(record["remarks"]),
         )
         restored.check()
@@ -257,12 +294,37 @@ class Learner(Saved):
     @property
     def _shared(self) -> dict[str, Any]:
         """The parameters that every kind of model has."""
-        return {"forgetting": self.forgetting, "categorical": self.categorical}
+        return {
+            "forgetting": self.forgetting,
+            "categorical": self.categorical,
+            "robust": self.robust,
+        }
 
     @property
     def _needs(self) -> Needs:
-        needs = self.family.needs
+        needs = replace(self.family.needs, sampled=True) if self.robust else self.family.needs
         return needs if self.forgetting is None else replace(needs, forgetting=self.fading)
+
+    def _first_pass(self, source: Source, wishes: dict[str, Any]) -> Statistics:
+        self.check()
+        needs = self._needs
+        wishes = wishes | {"sampled": needs.sampled or wishes.get("sampled", False)}
+        return source.fold(partial(Statistics.of, needs=replace(needs, **wishes)))
+
+    def _completed(self, first: Statistics, source: Source, aside: SetAside) -> Self:
+        """The model of a first pass, once EM has filled any gaps."""
+        densities = partial(self._gaussians, first.schema)
+        statistics, remarks = em.complete(first, source, densities, self.family.em_tolerance)
+        if aside.outliers:
+            remarks.append(f"Rows set aside as outliers: {aside.outliers.count:,}.")
+        return replace(
+            self,
+            family=type(self.family)(**self.family.parameters),
+            statistics=statistics,
+            calibration=NO_CALIBRATION,
+            aside=aside,
+            remarks=tuple(remarks),
+        )
 
     def _gaussians(self, schema: Schema, moments: ClassMoments) -> Densities:
         """For EM, which fills the indicators of all levels, also those that the family lacks."""
@@ -273,28 +335,9 @@ class Learner(Saved):
             ScaledMoments(moments, Encoding(schema).names, unused)
         ).gaussians
 
-    @cached
-    def _effective(self) -> ScaledMoments:
-        """`scaled`, counted as the equal-weight rows that would be as precise under forgetting."""
-        fading, count = self.fading, float(self.moments.rows.sum())
-        if fading == 1:
-            return self.scaled
-        return ScaledMoments(self.moments.faded((1 + fading) / max(2 - count * (1 - fading), 1)))
-
-    @cached
-    def _calibrated(self) -> Calibration | None:
-        if self.sample is None or not typicality.needs_calibration(self._effective):
-            return self.calibration
-        fresh, earlier = (
-            calibrate(
-                self.scaled,
-                self.encoding.batch(self.sample).taken(np.arange(self.sample.rows.length)),
-            ),
-            self.calibration,
-        )
-        if fresh and earlier and fresh.rows < min(earlier.rows, _FEW_DISTANCES):
-            return earlier
-        return fresh or earlier
+    @property
+    def _features(self) -> Batch | None:
+        return self.sample and self.encoding.batch(self.sample)
 
 
 Core = TypeVar("Core", bound=Learner)

@@ -18,7 +18,6 @@ from quadric.decide.boundary import Quadric
 from quadric.decide.decisions import Decisions, class_costs, class_priors, outcomes
 from quadric.decide.projection import Projection
 from quadric.decide.rule import Rule
-from quadric.decide.typicality import p_values
 from quadric.errors import InputError
 from quadric.estimation.frequencies import Frequencies
 from quadric.families import family_named
@@ -75,7 +74,7 @@ class Model(Learner):
     def fit(
         self, source: Source, target: object = None, group: object = None, **wishes: Any
     ) -> Model:
-        model = self.start(source, target, group, vetted=True, **wishes)
+        model = super().fit(source, target, group, vetted=True, **wishes)
         if len(labels := model.labels) == 1:
             raise InputError(
                 f'The target has only one class, "{labels[0]}". A classifier needs two.'
@@ -88,7 +87,13 @@ class Model(Learner):
             return self
         respell = Spellings(other.labels).respelled
         statistics = self.statistics.relabelled(respell)
-        return replace(self, family=self.family.relabelled(respell), statistics=statistics)
+        calibration = replace(self.calibration, labels=respell(self.calibration.labels))
+        return replace(
+            self,
+            family=self.family.relabelled(respell),
+            statistics=statistics,
+            calibration=calibration.among(statistics.moments.labels),
+        )
 
     def refitted(self, batch: Batch) -> Rule:
         """The rule of the same family and priors, fitted afresh to other rows."""
@@ -152,19 +157,21 @@ class Model(Learner):
 
     def typicality(self, rows: Rows) -> np.ndarray:
         """Rows × classes: the chance that a new row of that class lies farther out."""
-        return p_values(self.laws, self.encoding.rows(rows), len(self.labels))
+        return self.typicalities.p_values(self.encoding.rows(rows))
 
     def membership(self, features: np.ndarray) -> np.ndarray:
         return self.rule.on_features.probabilities(as_rows(features)).T
 
     def answers(self, rows: Rows, typicality: bool = False) -> dict[str, np.ndarray | Coded]:
         probabilities = self.rule.probabilities(rows).T
-        columns: dict[str, np.ndarray | Coded] = {
-            "prediction": Coded(self.rule.decide(probabilities), self.outcomes)
-        }
+        choices = self.rule.decide(probabilities)
+        columns: dict[str, np.ndarray | Coded] = {"prediction": Coded(choices, self.outcomes)}
         columns |= {f"p_{self.labels[k]}": probabilities[k] for k in shown_order(self.labels)}
         if typicality:
-            columns["typicality"] = self.typicality(rows).max(axis=1)
+            chances, undecided = self.typicality(rows), choices >= len(self.labels)
+            predicted = np.where(undecided, probabilities.argmax(axis=0), choices)
+            columns["typicality"] = chances.max(axis=1)
+            columns["own_typicality"] = chances[np.arange(rows.length), predicted]
         return columns
 
     def saved(self) -> Record:

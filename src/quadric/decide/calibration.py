@@ -1,132 +1,236 @@
-"""Typicality where no exact law holds: how far out rows lie when they are held out of the fit."""
+"""What held-out rows said about their distances: a histogram for each class, which holds no rows.
+
+They add and fade as moments do, so they follow a model through updates and merges.
+"""
 
 from __future__ import annotations
 
-from contextlib import suppress
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from statistics import NormalDist
 
 import numpy as np
 
-from quadric.data.batch import Batch
-from quadric.data.rows import as_rows
-from quadric.densities import Densities
-from quadric.errors import InputError
-from quadric.estimation import diagonal
-from quadric.estimation.evidence import auto_shrinkage
-from quadric.estimation.regularised import Regularisation
-from quadric.estimation.scaled import ScaledMoments
-from quadric.moments import ClassMoments
-from quadric.moments.removal import subtract
+from quadric.data.labels import locate, union
+from quadric.decide.metric import HeldOut
+from quadric.decide.tail import BINS, LOG_SCORES, Tail, as_if_complete, bins_of, variance_of_roots
 from quadric.saved import Record, numbers, require
 
-_LEAST_ROWS = 3
-_UNDERFLOW = 800  # exp(−800) is 0
+LEVELS = np.array([0.5, 0.25, 0.1, 0.05, 0.02, 0.01, 0.003, 0.001])
+"""The p-values at which held-out rows check the exact law."""
+
+_NORMAL_LIMITS = np.array([-NormalDist().inv_cdf(level) for level in LEVELS])
+_DISAGREEMENT = 3.5  # a log-likelihood ratio
+_MOST_TRIALS = 4096  # more would detect the error of Paulson's approximation
+_ENOUGH_ALONE, _ENOUGH_TOGETHER, _FEWEST = 100, 20, 2.5
+_WEIGHTS = ("histogram", "beyond", "departed")
+_FIELDS = (*_WEIGHTS, "squares")
 
 
-class Calibration(NamedTuple):
-    """From that many held-out `rows`: −ln p, `minus_log_p`, at ascending `distances`.
+@dataclass(frozen=True, eq=False)
+class Scores:
+    """The held-out scores of K classes. A row weighs as many fitted rows as it stands for.
 
-    A distance here is the cube root of a squared distance per dimension, which is nearly normal.
-    Among the held-out rows p is their rank; beyond them it falls as an exponential tail does.
+    Attributes:
+        histogram: (K, BINS), the weight of the finite scores.
+        beyond: (K, LEVELS), the weight of those that the exact law puts below each level.
+        departed: (K,), the weight of the rows that alone broke a constant or a relation.
+        squares: (K,), the sum of the squared weights, which tells how many rows they are worth.
     """
 
-    rows: float
-    distances: np.ndarray
-    minus_log_p: np.ndarray
+    histogram: np.ndarray
+    beyond: np.ndarray
+    departed: np.ndarray
+    squares: np.ndarray
 
     @classmethod
-    def of(cls, squares: np.ndarray, weights: np.ndarray) -> Calibration | None:
-        """From held-out squared distances per dimension, if there are enough."""
-        order = np.argsort(-squares)
-        order = order[(weights[order] > 0) & ~np.isnan(squares[order])]
-        roots, farther = np.cbrt(squares[order]), np.cumsum(weights[order])
-        if len(order) < _LEAST_ROWS or (rows := float(farther[-1])) < _LEAST_ROWS:
-            return None
-        top = max(2, len(roots) // 5)
-        decay = max(float(roots[:top].mean() - roots[top]), 1e-9)
-        # Knots crowd toward the tail, and are few: a file is to hold a law, not a value per row.
-        knots = np.unique(np.geomspace(1, len(roots), 48).round().astype(int) - 1)[::-1]
-        minus_log_p = -np.log((farther[knots] + 1 - weights[order][knots].clip(0, 1)) / (rows + 1))
-        end = roots[0] + decay * _UNDERFLOW, minus_log_p[-1] + _UNDERFLOW
-        return cls(rows, np.r_[0, roots[knots], end[0]], np.r_[0, minus_log_p.clip(0), end[1]])
+    def empty(cls, classes: int) -> Scores:
+        """Of no rows."""
+        histogram, beyond = np.zeros((classes, BINS)), np.zeros((classes, len(LEVELS)))
+        return cls(histogram, beyond, np.zeros(classes), np.zeros(classes))
+
+    def tally(self, codes: np.ndarray, weights: np.ndarray, held: HeldOut, rank: int) -> None:
+        """Add, in place, rows that were held out of a metric in `rank` dimensions."""
+        weights, ranks = weights * (held.ranks > 0), np.maximum(held.ranks, 1)
+        departs = held.scores == np.inf
+        np.add.at(self.departed, codes, weights * departs)
+        np.add.at(self.squares, codes, weights * np.minimum(weights, 1))  # above 1, equal rows
+        weights, scores = weights * ~departs, np.where(departs, 1, held.scores)
+        if weights.any():
+            complete = as_if_complete(scores, ranks, rank, variance_of_roots(scores, weights))
+            bins = bins_of(np.log(np.maximum(complete, 1e-300)))
+            np.add.at(self.histogram, (codes, bins), weights)
+            beyond = _normal_scores(scores, ranks, held.spare)[:, None] > _NORMAL_LIMITS
+            np.add.at(self.beyond, codes, beyond * weights[:, None])
+
+    def __add__(self, other: Scores) -> Scores:
+        return Scores(*(getattr(self, name) + getattr(other, name) for name in _FIELDS))
+
+    def placed(self, classes: int, places: np.ndarray) -> Scores:
+        """These classes at those `places` among so many. One whose place is −1 is dropped."""
+        result = Scores.empty(classes)
+        for name in _FIELDS:
+            getattr(result, name)[places[places >= 0]] = getattr(self, name)[places >= 0]
+        return result
+
+    def weighed(self, factors: np.ndarray | float) -> Scores:
+        """With each class's weights multiplied by its factor."""
+        changes = {name: (getattr(self, name).T * factors).T for name in _WEIGHTS}
+        return replace(self, **changes, squares=self.squares * factors**2)
+
+    @property
+    def weight(self) -> np.ndarray:
+        """(K,), the sum of the weights."""
+        return self.histogram.sum(axis=1) + self.departed
+
+    @property
+    def rows(self) -> np.ndarray:
+        """(K,), how many rows of equal weight would say as much."""
+        return self._in_rows.weight
+
+    def laws(self) -> tuple[np.ndarray, list[Tail | None], np.ndarray, np.ndarray]:
+        """For each class: whether it agrees with the exact law, its tail if there are rows for one,
+        the factor on its scores there, and the share of its rows that departed.
+
+        Classes of few rows share a tail.
+        """
+        counted = self._in_rows
+        rows, small = counted.weight, counted.weight < _ENOUGH_ALONE
+        pool = small if rows[small].sum() >= _ENOUGH_TOGETHER else np.ones(len(rows), bool)
+        trials = counted.histogram.sum(axis=1)
+        agrees = _agrees(counted.beyond, trials)
+        agrees[small] &= _agrees(counted.beyond[pool].sum(axis=0), trials[pool].sum())
+        shifts, shared = np.zeros(len(rows)), None
+        if small.any() and trials[pool].sum() >= _FEWEST:
+            shifts[pool], shared = _shared_tail(counted.histogram[pool])
+        tails = [
+            shared if few else Tail.of(counts) if counts.sum() >= _FEWEST else None
+            for few, counts in zip(small, counted.histogram, strict=True)
+        ]
+        together = counted.departed[pool].sum() / max(rows[pool].sum(), 1)
+        departed = np.where(small, together, counted.departed / np.maximum(rows, 1))
+        return agrees, tails, np.exp(shifts * small), departed
+
+    def saved(self) -> Record:
+        """The record, which lists the bins that are not empty."""
+        bins = np.flatnonzero(self.histogram)
+        return {
+            "bins": bins,
+            "weights": self.histogram.ravel()[bins],
+            "beyond": self.beyond,
+            "departed": self.departed,
+            "squares": self.squares,
+        }
 
     @classmethod
-    def of_chi_squared(cls, width: int) -> Calibration:
-        """The large-sample law, for when too few rows could be held out."""
-        from scipy import special
+    def restored(cls, record: Record, classes: int) -> Scores:
+        """The inverse of `saved`."""
+        result, bins = cls.empty(classes), np.asarray(record["bins"])
+        require(bins.dtype.kind == "i" and bins.ndim == 1, "bins")
+        require(((bins >= 0) & (bins < result.histogram.size)).all(), "bins")
+        result.histogram.flat[bins] = numbers(record, "weights", bins.shape, 0)
+        for name in _FIELDS[1:]:
+            getattr(result, name)[:] = numbers(record, name, getattr(result, name).shape, 0)
+        return result
 
-        minus_log_p = np.r_[0, np.geomspace(1e-3, 700, 100)]
-        return cls(0.0, np.cbrt(special.chdtri(width, np.exp(-minus_log_p)) / width), minus_log_p)
+    @property
+    def _in_rows(self) -> Scores:
+        return self.weighed(self.weight / np.where(self.squares > 0, self.squares, np.inf))
+
+
+@dataclass(frozen=True, eq=False)
+class Calibration:
+    """A model's held-out scores, under the `shared` metric and under the classes' `own`.
+
+    The one kind says little about the other, so they are kept apart.
+
+    Attributes:
+        covered: (K,), the count of the model's rows that the scores speak for.
+        inherited: A version 1 file's law of squared distances per dimension, if it had one.
+    """
+
+    labels: np.ndarray
+    shared: Scores
+    own: Scores
+    covered: np.ndarray
+    inherited: Tail | None = None
+
+    def __add__(self, other: Calibration) -> Calibration:
+        if not (len(self.labels) and len(other.labels)):
+            return self if len(self.labels) else other
+        labels = union(self.labels, other.labels)[0]
+        ours, theirs = self.among(labels), other.among(labels)
+        shared, own = ours.shared + theirs.shared, ours.own + theirs.own
+        inherited = self.inherited or other.inherited
+        return Calibration(labels, shared, own, ours.covered + theirs.covered, inherited)
+
+    def among(self, labels: np.ndarray) -> Calibration:
+        """The calibration of these classes, of which some may be new."""
+        places, classes = locate(self.labels, labels), len(labels)
+        shared, own = self.shared.placed(classes, places), self.own.placed(classes, places)
+        covered = np.bincount(places[places >= 0], self.covered[places >= 0], classes)
+        return Calibration(labels, shared, own, covered, self.inherited)
+
+    def faded(self, factor: float) -> Calibration:
+        """The calibration of rows whose weights were all multiplied by `factor`."""
+        if factor == 1 or not len(self.labels):
+            return self
+        shared, own = self.shared.weighed(factor), self.own.weighed(factor)
+        return replace(self, shared=shared, own=own, covered=self.covered * factor)
 
     def saved(self) -> Record:
         """The calibration's record."""
-        return {"rows": self.rows, "distances": self.distances, "minus_log_p": self.minus_log_p}
+        tail = self.inherited
+        return {
+            "shared": _saved(self.shared),
+            "own": _saved(self.own),
+            "covered": self.covered,
+            "inherited": tail and {"roots": tail.roots, "minus_log_p": tail.minus_log_p},
+        }
 
     @classmethod
-    def restored(cls, record: Record) -> Calibration:
-        """The inverse of `saved`."""
-        shape = (len(record["distances"]),)
-        knots = [numbers(record, field, shape, least=0) for field in ("distances", "minus_log_p")]
-        require(record["rows"] and np.diff(knots).min() >= 0, "calibration")
-        return cls(numbers(record, "rows", (), least=0), *knots)
-
-    def chance(self, squares: np.ndarray) -> np.ndarray:
-        """The p-value of squared distances per dimension."""
-        return np.exp(-np.interp(np.cbrt(squares), self.distances, self.minus_log_p, right=np.inf))
-
-    def distance(self, chance: np.ndarray | float) -> np.ndarray:
-        """The inverse of `chance`."""
-        return np.interp(-np.log(chance), self.minus_log_p, self.distances, right=np.inf) ** 3
+    def restored(cls, record: Record, labels: np.ndarray) -> Calibration:
+        """The inverse of `saved`, for a model of these classes."""
+        shared, own = (_restored(record[name], len(labels)) for name in ("shared", "own"))
+        if (tail := record["inherited"]) is not None:
+            shape = (max(np.size(tail["roots"]), 2),)
+            tail = Tail(numbers(tail, "roots", shape, 0), numbers(tail, "minus_log_p", shape, 0))
+        return cls(labels, shared, own, numbers(record, "covered", labels.shape, 0), tail)
 
 
-def metric(scaled: ScaledMoments, shrinkage: float | None = None) -> Densities:
-    """The Gaussians whose distances are calibrated: naive ones, or a shrunk pooled one."""
-    if not scaled.moments.scatter.correlated:
-        return diagonal.naive(scaled).gaussians
-    shrinkage = auto_shrinkage(scaled) if shrinkage is None else shrinkage
-    return Regularisation.of(scaled, 1.0, max(shrinkage, 1e-9), "unbiased").gaussians(scaled)
+NO_CALIBRATION = Calibration(np.empty(0), Scores.empty(0), Scores.empty(0), np.empty(0))
 
 
-def calibrate(scaled: ScaledMoments, sample: Batch) -> Calibration | None:
-    """The calibration by some of the fitted rows, coded by the model's classes."""
-    return Calibration.of(*_held_out(scaled, sample))
+def _saved(scores: Scores) -> Record | None:
+    return scores.saved() if scores.squares.any() else None
 
 
-def training_chances(scaled: ScaledMoments, fitted: Batch) -> np.ndarray:
-    """The p-value of each fitted row, held out, among the others."""
-    squares, weights = _held_out(scaled, fitted.taken(np.arange(fitted.rows.length)))
-    chances, squares = np.ones(len(squares)), np.nan_to_num(squares)
-    if calibration := Calibration.of(squares, weights):
-        chances = calibration.chance(squares)
-    # Judged among them all, the farthest row could never be rarer than one in their number.
-    farthest = np.arange(len(squares)) == squares.argmax()
-    if calibration := Calibration.of(squares, weights * ~farthest):
-        chances[farthest] = calibration.chance(squares[farthest])
-    return chances
+def _restored(record: Record | None, classes: int) -> Scores:
+    return Scores.empty(classes) if record is None else Scores.restored(record, classes)
 
 
-def _held_out(scaled: ScaledMoments, batch: Batch) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's squared distance per dimension from a fit without its fold, and its worth.
+def _normal_scores(scores: np.ndarray, ranks: np.ndarray, spare: np.ndarray) -> np.ndarray:
+    """Paulson's normal approximation to the F law. It spares a fit the import of SciPy."""
+    above, below, roots = 2 / (9 * ranks), 2 / (9 * spare), np.cbrt(scores)
+    return ((1 - below) * roots - (1 - above)) / np.sqrt(below * roots**2 + above)
 
-    The closed form would not do: it keeps the scales, which with many features know the row.
+
+def _agrees(beyond: np.ndarray, trials: np.ndarray) -> np.ndarray:
+    """Berk and Jones's test: whether each level's share of rows is a likely binomial outcome."""
+    shares = np.clip(beyond / np.maximum(trials, 1e-300)[..., None], 1e-12, 1 - 1e-12)
+    ratios = shares * np.log(shares / LEVELS) + (1 - shares) * np.log((1 - shares) / (1 - LEVELS))
+    return ratios.max(axis=-1) * np.minimum(trials, _MOST_TRIALS) < _DISAGREEMENT
+
+
+def _shared_tail(counts: np.ndarray) -> tuple[np.ndarray, Tail]:
+    """One tail for all classes, once those that are clearly wider or tighter have been shifted.
+
+    Slight shifts are left, since they would make unknown classes harder to tell from wide ones.
     """
-    moments, codes, rows = scaled.moments.pooled(), batch.codes, batch.rows.array
-    shrinkage = auto_shrinkage(scaled) if moments.scatter.correlated else 0.0
-    weights, missing = np.minimum(batch.row_weights(), 1 / scaled.weight_scale), np.isnan(rows)
-    index = np.flatnonzero((weights > 0) & (scaled.freedom[codes] >= 1) & ~missing.all(axis=1))
-    folds = min(len(index), 20 if scaled.width <= 512 else 5)
-    squares, worth = np.full(len(rows), np.nan), np.zeros(len(rows))
-    for held in (index[fold::folds] for fold in range(folds)):
-        filled = as_rows(np.where(missing[held], scaled.centres[codes[held]], rows[held]))
-        fold = Batch(filled, moments.labels, codes[held], weights[held])
-        with suppress(InputError):  # a fold that cannot be taken out says nothing
-            rest = ScaledMoments(
-                subtract(moments, ClassMoments.of_complete(fold, moments.structure))
-            )
-            gaussians, count = metric(rest, shrinkage), rest.count[codes[held]]
-            distances = gaussians.corrected_distances(rows[held], gaussians.distances(rows[held]))
-            ranks = np.maximum((~missing[held] & rest.live).sum(axis=1), 1)
-            own = distances[codes[held], np.arange(len(held))]
-            squares[held] = own / (1 + 1 / np.maximum(count, 1)) / ranks
-            worth[held] = weights[held] * scaled.weight_scale * (count > 0)
-    return squares, worth
+    rows, logs = np.maximum(counts.sum(axis=1), 1e-300), np.clip(LOG_SCORES, -5, 5)
+    means = counts @ logs / rows
+    within = np.sum(counts * (logs - means[:, None]) ** 2) / max(rows.sum() - len(rows), 1)
+    shifts = means - rows @ means / rows.sum()
+    shifts *= (rows >= _FEWEST) & (np.abs(shifts) > np.sqrt(within) * np.maximum(0.5, 15 / rows))
+    classes, bins = np.nonzero(counts)
+    moved = bins_of(LOG_SCORES[bins] - shifts[classes])
+    return shifts, Tail.of(np.bincount(moved, counts[classes, bins], BINS))

@@ -1,155 +1,187 @@
 """How usual a row is for each class: the chance that a new row of that class lies farther out.
 
-A class with at least as many degrees of freedom as features has an exact law for its own
-covariance; failing that, the pooled covariance has one. Where neither exists, or the model keeps
-no correlations, distances are compared with those of training rows that were held out.
+The exact law for Gaussian rows is used where the fitted rows, each held out, agree with it.
+Elsewhere a row is ranked among them. docs/alarms.md has the formulas.
 """
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from quadric.covariance import FullCovariance
-from quadric.covariance.conditioning import incomplete_parts
-from quadric.data.device import to_host
+from quadric.data.batch import Batch
 from quadric.data.rows import Rows
-from quadric.decide.calibration import Calibration, metric
-from quadric.densities import Densities
+from quadric.decide.calibration import Calibration, Scores
+from quadric.decide.law import Law
+from quadric.decide.metric import Metric, Metrics
+from quadric.estimation.left_out import LeftOut
 from quadric.estimation.scaled import ScaledMoments
-from quadric.passes.score import score_rows, unchanged
+from quadric.lazy import cached
+
+_FEW_ROWS, _ROWS_TO_SWITCH = 30, 100
+_FEW_INCOMPLETE = 0.1
 
 
 @dataclass(frozen=True, eq=False)
-class Law:
-    """The law of the squared distances from the centres of `classes`, which `gaussians` measure.
+class Typicality:
+    """A model's laws, from its moments, a sample of its features, and the `stored` calibration.
 
-    `count` (K,) is the number of rows behind each centre. The law is exact, for a covariance of
-    that much `freedom`, unless there is a `calibration`.
+    Attributes:
+        separate: Whether classes may have their own covariances.
+        forgetting: The factor by which each row faded those before it.
     """
 
-    classes: np.ndarray
-    gaussians: Densities
-    count: np.ndarray
-    freedom: float
-    calibration: Calibration | None = None
+    fitted: ScaledMoments
+    sample: Batch | None
+    stored: Calibration
+    separate: bool
+    forgetting: float
 
-    def distances(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
-        """Squared distances, rows × classes, and in how many dimensions each row is observed.
+    @cached
+    def calibration(self) -> Calibration:
+        """What the earlier rows and the sample say together."""
+        if self.sample is None:
+            return self._earlier
+        shared = self._updated(self._earlier.shared, self._shared_metrics).weighed(~self._has_own)
+        inherited = None if self._informed else self._earlier.inherited
+        moments = self.fitted.moments
+        return Calibration(moments.labels, shared, self._own_scores, moments.count, inherited)
 
-        The latter is (n, 1), or (1, 1) if it is the same for all. A row that departs from what was
-        always constant is infinitely far away.
-        """
-        gaussians, measure = self.gaussians, self.gaussians.distances
-        degenerate, corrected = gaussians.rank < rows.width, False
+    @cached
+    def laws(self) -> list[Law]:
+        """Laws that between them cover the classes that have rows."""
+        own = [metric for metric in self._own_metrics if self._has_own[metric.classes[0]]]
+        calibration = self.calibration
+        by_own = self._has_own | (calibration.shared.weight == 0)
+        scores = calibration.own.weighed(by_own) + calibration.shared.weighed(~by_own)
+        agrees, tails, widths, departed = scores.laws()
 
-        def correct(block: np.ndarray, values: np.ndarray) -> np.ndarray:
-            nonlocal corrected
-            corrected = True
-            return gaussians.corrected_distances(block, values)
+        def law(metric: Metric) -> Law:
+            classes, inherited = metric.classes, calibration.inherited
+            plain = Law(metric, [None] * len(classes), np.ones(len(classes)), departed[classes])
+            if self._informed:
+                exact = agrees & (metric.exact and self._mostly_complete)
+                ranked = [None if exact[k] else tails[k] for k in classes]
+                return replace(plain, tails=ranked, widths=widths[classes])
+            if inherited and not metric.exact:
+                return replace(plain, tails=[inherited] * len(classes), inherited=True)
+            return plain
 
-        scored = score_rows(rows, measure, correct, unchanged, len(self.count), measure.work)
-        distances = np.require(to_host(scored), requirements="W")
-        if not (corrected or degenerate):
-            return distances, np.array([[gaussians.rank]])
-        ranks = np.full((rows.length, 1), gaussians.rank)
-        for part, block in rows.host_blocks():
-            if np.isnan(block.sum()):
-                for index, gaps in incomplete_parts(block):
-                    ranks[part][index, 0] = gaussians.covariance.observed_rank(gaps)
-            for k in range(len(self.count) * degenerate):
-                distances[part][gaussians.departures(k, block).any(axis=1), k] = np.inf
-        return distances, ranks
+        return [law(metric) for metric in own + self._shared_metrics]
 
-    def p_values(self, distances: np.ndarray, ranks: np.ndarray) -> np.ndarray:
-        """The chance of a larger distance, for a row that was not among those fitted."""
-        from scipy import special
+    def p_values(self, rows: Rows) -> np.ndarray:
+        """Rows × classes: the chance that a new row of that class lies farther out."""
+        return p_values(self.laws, rows, len(self.fitted.count))
 
-        known = np.maximum(ranks, 1)
-        plain = distances / (1 + 1 / self.count)
-        if self.calibration is None:
-            spare = self.freedom - known + 1
-            chance = special.betainc(spare / 2, known / 2, self.freedom / (self.freedom + plain))
-        else:
-            chance = self.calibration.chance(plain / known)
-        return np.where((ranks == 0) & (distances < np.inf), 1.0, chance)
+    def training_p_values(self, batch: Batch) -> np.ndarray:
+        """Each fitted row's p-value for its own class, (n,). The weights say how much is left."""
+        chances = np.zeros(batch.rows.length)
+        for part, block in batch.rows.host_blocks():
+            batch.rows.refuse_infinity(block, part.start)
+            left = self._left_out(block, batch.codes[part], batch.row_weights(part))
+            for law in self.laws:
+                if (own := np.isin(left.codes, law.classes)).any():
+                    chances[part][own] = law.training_p_values(_some(left, own))
+        return chances
 
-    def training_p_values(self, distances: np.ndarray, ranks: np.ndarray) -> np.ndarray:
-        """The same for rows that were fitted. Without an exact law, it errs toward typical."""
-        from scipy import special
+    @cached
+    def _scaled(self) -> ScaledMoments:
+        """The moments, counted as the equal rows that would be as precise under forgetting."""
+        if self.forgetting == 1:
+            return self.fitted
+        moments = self.fitted.moments
+        faded = max(2 - float(moments.rows.sum()) * (1 - self.forgetting), 1)
+        return ScaledMoments(moments.faded((1 + self.forgetting) / faded))
 
-        if self.calibration is not None:
-            return self.p_values(distances, ranks)
-        known = np.maximum(ranks, 1)
-        share = np.minimum(
-            distances * self.count / np.maximum(self.count - 1, 1e-9) / self.freedom, 1
+    @cached
+    def _earlier(self) -> Calibration:
+        return self.stored.among(self.fitted.moments.labels)
+
+    @cached
+    def _informed(self) -> bool:
+        """Whether enough rows were held out, as they were unless the model is from an old file."""
+        rows = float((self._earlier.shared + self._earlier.own).rows.sum())
+        if self.sample is not None:
+            rows += float(self.sample.row_weights().sum()) * self.fitted.weight_scale
+        return rows > 0 and rows >= min(_FEW_ROWS, self.fitted.total_freedom / 3)
+
+    @property
+    def _mostly_complete(self) -> bool:
+        """Whether the exact law may hold: it takes the rows that were fitted to have no gaps."""
+        moments = self.fitted.moments
+        return bool(moments.incomplete.sum() <= _FEW_INCOMPLETE * moments.count.sum())
+
+    @cached
+    def _metrics(self) -> Metrics:
+        return Metrics(self._scaled, regularise=self._informed)
+
+    @cached
+    def _may_have_own(self) -> np.ndarray:
+        return self._metrics.may_have_their_own() & self.separate
+
+    @cached
+    def _own_metrics(self) -> list[Metric]:
+        return self._metrics.own(np.flatnonzero(self._may_have_own))
+
+    @cached
+    def _own_scores(self) -> Scores:
+        return self._updated(self._earlier.own, self._own_metrics)
+
+    @cached
+    def _has_own(self) -> np.ndarray:
+        """A class that has outgrown the shared metric keeps it until its own is calibrated."""
+        needed = np.minimum(self._earlier.shared.rows / 2, _ROWS_TO_SWITCH)
+        return self._may_have_own & (self._own_scores.rows >= needed)
+
+    @cached
+    def _shared_metrics(self) -> list[Metric]:
+        return self._metrics.shared(np.flatnonzero((self.fitted.count > 0) & ~self._has_own))
+
+    def _updated(self, earlier: Scores, metrics: list[Metric]) -> Scores:
+        """The earlier scores, and the sample's under these metrics."""
+        if self.sample is None:
+            return earlier
+        count, covered = self.fitted.moments.count, self._earlier.covered
+        sampled = np.bincount(self.sample.codes, self.sample.row_weights(), len(count))
+        stands_for = np.maximum((count - covered) / np.where(sampled > 0, sampled, np.inf), 1)
+        fresh = self._held_out(self.sample, metrics).weighed(stands_for / self.fitted.weight_scale)
+        # Scores from when the model was much smaller say little about it now.
+        return earlier.weighed(min(covered.sum() / count.sum(), 1) ** 2) + fresh
+
+    def _held_out(self, sample: Batch, metrics: list[Metric]) -> Scores:
+        scores, scaled, weights = (
+            Scores.empty(len(self.fitted.count)),
+            self._scaled,
+            sample.row_weights(),
         )
-        chance = special.betainc((self.freedom - known) / 2, known / 2, 1 - share)
-        return np.where((ranks == 0) | (self.freedom <= known), 1.0, chance)
+        for part, block in sample.rows.host_blocks(1 << 21) if metrics else ():
+            left = self._left_out(block, sample.codes[part], weights[part])
+            rest = np.minimum(scaled.count[left.codes], scaled.total_freedom) - left.weights
+            usable, rows = (
+                (left.weights > 0) & (rest > 0.999),
+                weights[part] * self.fitted.weight_scale,
+            )
+            for metric in metrics:
+                rank, own = metric.gaussians.rank, usable & np.isin(left.codes, metric.classes)
+                if rank and own.any():
+                    held = metric.held_out(_some(left, own))
+                    scores.tally(left.codes[own], rows[own], held, rank)
+        return scores
 
-    def distance_at(self, chance: np.ndarray | float) -> np.ndarray:
-        """The inverse of `p_values` for complete rows."""
-        from scipy import special
-
-        rank = max(self.gaussians.rank, 1)
-        with np.errstate(divide="ignore", over="ignore"):
-            if self.calibration is None:
-                inner = special.betaincinv((self.freedom - rank + 1) / 2, rank / 2, chance)
-                plain = self.freedom * (1 / inner - 1)
-            else:
-                plain = rank * self.calibration.distance(chance)
-        return plain * (1 + 1 / self.count)
-
-
-def needs_calibration(scaled: ScaledMoments) -> bool:
-    """Whether no exact law holds."""
-    return not scaled.moments.scatter.correlated or scaled.total_freedom < max(scaled.width, 1)
+    def _left_out(self, rows: np.ndarray, codes: np.ndarray, weights: np.ndarray) -> LeftOut:
+        """One row of each, or what forgetting has left of it."""
+        one = np.minimum(weights * self.fitted.weight_scale, 1)
+        return LeftOut(rows, codes, one * (self._scaled.total / self.fitted.total))
 
 
-def laws(scaled: ScaledMoments, own: bool, calibration: Calibration | None) -> list[Law]:
-    """Laws that between them cover the classes; with `own`, under each class's own covariance."""
-    moments, count = scaled.moments, np.maximum(scaled.count, 1)
-    classes = np.flatnonzero(scaled.count)
-    if needs_calibration(scaled):
-        calibration = calibration or Calibration.of_chi_squared(max(scaled.width, 1))
-        return [Law(np.arange(len(count)), metric(scaled), count, 0.0, calibration)]
-
-    def law(chosen: np.ndarray, scatter: np.ndarray, freedom: float) -> Law:
-        scatter = scatter * np.outer(scaled.live, scaled.live)
-        gaussians = Densities(
-            moments.mean[chosen], FullCovariance.of(scatter * (scaled.weight_scale / freedom))
-        )
-        return Law(chosen, gaussians, count[chosen], freedom)
-
-    enough = (scaled.freedom[classes] >= max(scaled.width, 1)) & (own and moments.scatter.per_class)
-    found = [
-        law(np.array([k]), moments.scatter.values[k], scaled.freedom[k]) for k in classes[enough]
-    ]
-    if not enough.all():
-        found.append(
-            law(classes[~enough], moments.scatter.values.sum(axis=0), scaled.total_freedom)
-        )
-    return found
-
-
-def contributions(law: Law, rows: Rows) -> np.ndarray:
-    """Rows × features: r_j (P r)_j for the law's one class, which sum to the squared distance."""
-    gaussians, result = law.gaussians, np.empty((rows.length, rows.width))
-    for part, block in rows.host_blocks():
-        rows.refuse_infinity(block, part.start)
-        residuals = block - gaussians.centres[0]
-        for index, gaps in incomplete_parts(block):
-            residuals[index] = gaussians.covariance.conditional(0, gaps).fill(residuals[index])
-        shares = residuals * gaussians.covariance.solve(0, residuals) * ~np.isnan(block)
-        result[part] = np.where(gaussians.departures(0, block), np.inf, shares)
-    return result
-
-
-def p_values(laws: list[Law], rows: Rows, classes: int, training: bool = False) -> np.ndarray:
-    """Rows × classes: the chance that a row of that class lies farther out."""
+def p_values(laws: list[Law], rows: Rows, classes: int) -> np.ndarray:
+    """Rows × classes: the chance that a new row of that class lies farther out."""
     chances = np.zeros((rows.length, classes))
     for law in laws:
-        chance = law.training_p_values if training else law.p_values
-        chances[:, law.classes] = chance(*law.distances(rows))
+        chances[:, law.classes] = law.p_values(*law.distances(rows))
     return chances
+
+
+def _some(left: LeftOut, chosen: np.ndarray) -> LeftOut:
+    return left if chosen.all() else LeftOut(*(each[chosen] for each in left))

@@ -22,7 +22,7 @@ from quadric.data.labels import encode
 from quadric.data.rows import Data, Rows
 from quadric.errors import InputError, QuadricWarning
 from quadric.imputation import Imputation
-from quadric.learner import Core
+from quadric.learner import Core, Learner
 
 
 class GaussianEstimator(BaseEstimator, Generic[Core]):
@@ -81,8 +81,13 @@ class GaussianEstimator(BaseEstimator, Generic[Core]):
 
     @property
     def notes_(self) -> list[str]:
-        """What `fit` warns of: constant columns, singular covariances, rows without a label."""
-        return self.model_.notes
+        """What `fit` warns of: constant columns, singular covariances, outliers."""
+        return _notes(self.model_)
+
+    @property
+    def set_aside_(self) -> np.ndarray:
+        """The positions of the first 100,000 rows that a robust `fit` has just set aside."""
+        return self.model_.aside.outliers.rows.copy()
 
     def merge(self, other: Self) -> Self:
         """A new model of the rows of both, with this one's parameters."""
@@ -96,7 +101,7 @@ class GaussianEstimator(BaseEstimator, Generic[Core]):
 
     def adopt(self, model: Core) -> Self:
         """Finish a fit: derive what predicts, so that wrong parameters fail now, and warn."""
-        for note in model.ready().notes:
+        for note in _notes(model.ready()):
             warnings.warn(note, QuadricWarning, stacklevel=4)
         return self._holding(model)
 
@@ -197,6 +202,10 @@ def group_cells(X: Data, groups: Data) -> Data:
     if (frame := as_frame(X)) is None or not frame.names:
         raise InputError("X has no named columns, so groups must give each row's group.")
     return frame.matched((groups,)).columns()[0]
+
+
+def _notes(model: Learner) -> list[str]:
+    return model.notes + model.notes_on_outliers(None, lambda rows: [f"row {at}" for at in rows])
 
 
 def _two_dimensional(X: Data) -> Data:

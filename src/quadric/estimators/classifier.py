@@ -33,6 +33,7 @@ class GaussianClassifier(ClassifierMixin, GaussianEstimator[Model]):
         forgetting: Each new row multiplies the weights of all earlier ones by this.
         categorical: Names or positions of categories that are coded as numbers. A table's text,
             category and boolean columns need no naming. It takes effect at the next `fit`.
+        robust: Whether the next `fit` sets aside rows that stand clearly apart from their class.
     """
 
     def __init__(
@@ -43,12 +44,14 @@ class GaussianClassifier(ClassifierMixin, GaussianEstimator[Model]):
         reject: float | None = None,
         forgetting: float | None = None,
         categorical: Any = None,
+        robust: bool = False,
     ) -> None:
         self.priors = priors
         self.costs = costs
         self.reject = reject
         self.forgetting = forgetting
         self.categorical = categorical
+        self.robust = robust
 
     def fit(self, X: Data, y: Data, sample_weight: Data = None, groups: Data = None) -> Self:
         """Fit to rows (n, d) and labels (n,), by EM if there are gaps. Weights are frequencies.

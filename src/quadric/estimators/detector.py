@@ -19,8 +19,9 @@ class GaussianDetector(OutlierMixin, GaussianEstimator[Detector]):
     """Flags rows that lie too far from one Gaussian. NaN in `X` is a gap.
 
     Args:
-        alpha: The share of new rows from the same Gaussian that are flagged. It is exact with
-            more rows than features, and calibrated on held-out rows otherwise.
+        alpha: The share of new, ordinary rows that are flagged. It is exact for Gaussian rows, and
+            calibrated on held-out rows where those do not agree with the exact law.
+        robust: Whether `fit` sets aside rows that stand clearly apart, which `set_aside_` lists.
         forgetting: Each new row multiplies the weights of all earlier ones by this.
         categorical: Names or positions of categories that are coded as numbers.
 
@@ -32,9 +33,15 @@ class GaussianDetector(OutlierMixin, GaussianEstimator[Detector]):
     unfitted = Detector()
 
     def __init__(
-        self, alpha: float = 0.01, *, forgetting: float | None = None, categorical: Any = None
+        self,
+        alpha: float = 0.01,
+        *,
+        robust: bool = True,
+        forgetting: float | None = None,
+        categorical: Any = None,
     ) -> None:
         self.alpha = alpha
+        self.robust = robust
         self.forgetting = forgetting
         self.categorical = categorical
 
@@ -43,7 +50,7 @@ class GaussianDetector(OutlierMixin, GaussianEstimator[Detector]):
         return self._fit(X, None, sample_weight)
 
     def partial_fit(self, X: Data, y: None = None, sample_weight: Data = None) -> Self:
-        """Add rows. Rows with gaps take one step of EM."""
+        """Add rows, all of them. Rows with gaps take one step of EM."""
         return self._learn(X, None, sample_weight)
 
     def unlearn(self, X: Data, y: None = None, sample_weight: Data = None) -> Self:
@@ -62,7 +69,7 @@ class GaussianDetector(OutlierMixin, GaussianEstimator[Detector]):
         return beside(X, flags)
 
     def fit_predict(self, X: Data, y: None = None, sample_weight: Data = None) -> Array:
-        """Fit, and flag the fitted rows themselves by the law for training rows."""
+        """Fit, and flag the rows themselves, each as a fit without it would."""
         self.fit(X, y, sample_weight)
         chances = self.model_.typicality(self._rows(X), training=True)
         return beside(X, np.where(chances < self.alpha, -1, 1))
@@ -85,7 +92,7 @@ class GaussianDetector(OutlierMixin, GaussianEstimator[Detector]):
     @property
     def offset_(self) -> float:
         """The `score_samples` below which a row is atypical."""
-        return -float(min(self.model_.law.distance_at(self.alpha)[0], _FARTHEST / 2))
+        return -float(min(self.model_.limit, _FARTHEST / 2))
 
     @property
     def location_(self) -> np.ndarray:
@@ -93,9 +100,6 @@ class GaussianDetector(OutlierMixin, GaussianEstimator[Detector]):
         return self.model_.moments.mean[0].copy()
 
     def _scores(self, X: Data) -> np.ndarray:
-        law = self.model_.law
-        distances, ranks = law.distances(self.model_.encoding.rows(self._rows(X)))
-        if (partial := np.flatnonzero(ranks[:, 0] < law.gaussians.rank)).size:
-            distances[partial] = law.distance_at(law.p_values(distances[partial], ranks[partial]))
-        scores = np.minimum(distances, _FARTHEST, out=distances)[:, 0]
+        distances = self.model_.squared_distances(self._rows(X))
+        scores = np.minimum(distances, _FARTHEST, out=distances)
         return np.negative(scores, out=scores)

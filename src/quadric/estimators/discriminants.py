@@ -71,6 +71,7 @@ class QuadraticDiscriminant(GaussianClassifier):
         reject: float | None = None,
         forgetting: float | None = None,
         categorical: Any = None,
+        robust: bool = False,
     ) -> None:
         super().__init__(
             priors=priors,
@@ -78,6 +79,7 @@ class QuadraticDiscriminant(GaussianClassifier):
             reject=reject,
             forgetting=forgetting,
             categorical=categorical,
+            robust=robust,
         )
         self.pooling = pooling
         self.shrinkage = shrinkage
@@ -112,6 +114,7 @@ class LinearDiscriminant(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Gaus
         reject: float | None = None,
         forgetting: float | None = None,
         categorical: Any = None,
+        robust: bool = False,
     ) -> None:
         super().__init__(
             priors=priors,
@@ -119,6 +122,7 @@ class LinearDiscriminant(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Gaus
             reject=reject,
             forgetting=forgetting,
             categorical=categorical,
+            robust=robust,
         )
         self.shrinkage = shrinkage
         self.divisor = divisor
@@ -191,6 +195,7 @@ class BayesianDiscriminant(GaussianClassifier):
         reject: float | None = None,
         forgetting: float | None = None,
         categorical: Any = None,
+        robust: bool = False,
     ) -> None:
         super().__init__(
             priors=priors,
@@ -198,6 +203,7 @@ class BayesianDiscriminant(GaussianClassifier):
             reject=reject,
             forgetting=forgetting,
             categorical=categorical,
+            robust=robust,
         )
         self.prior = prior
 

@@ -8,7 +8,8 @@ import numpy as np
 from scipy import stats
 
 from quadric.data.batch import Batch
-from quadric.data.rows import as_rows
+from quadric.decide.law import Law
+from quadric.estimation.left_out import LeftOut
 from quadric.learner import Learner
 from quadric.report import canvas
 from quadric.report.blocks import blocks
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
 
 _MOST_ROWS = 10
 _MOST_CLASSES = 30
-_FEWEST_ROWS, _PLENTY = 20, 100
+_FEWEST_ROWS = 20
 _LEVEL = 0.01
 
 
@@ -36,7 +37,10 @@ class OddRow(NamedTuple):
 
 
 class Shape(NamedTuple):
-    """A class's sampled rows' typicalities, sorted, with the share of the class up to each."""
+    """A class's sampled rows' Gaussian p-values, sorted, with the share of the class up to each.
+
+    They say how Gaussian the class is only if its law is `exact`.
+    """
 
     code: int
     label: Any
@@ -44,36 +48,32 @@ class Shape(NamedTuple):
     shares: np.ndarray
     far: float
     verdict: str
+    exact: bool
 
 
 def own_typicality(
-    model: Learner, rows: np.ndarray, codes: np.ndarray, training: bool
+    laws: list[Law], rows: np.ndarray, codes: np.ndarray, fitted: bool
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each row's p-value and squared distance for its own class, (n,); NaN if it has none."""
     chances, distances = np.full((2, len(rows)), np.nan)
-    # A row that is mostly forgotten has not drawn the model towards itself.
-    training &= model.fading == 1
-    for law in model.laws:
+    for law in laws:
         if (index := np.flatnonzero(np.isin(codes, law.classes))).size:
-            own = np.arange(len(index)), np.searchsorted(law.classes, codes[index])
-            found, ranks = law.distances(as_rows(rows[index]))
-            p_values = law.training_p_values if training else law.p_values
-            chances[index], distances[index] = p_values(found, ranks)[own], found[own]
+            chances[index], distances[index] = law.own_p_values(rows[index], codes[index])
+            if fitted:
+                left = LeftOut(rows[index], codes[index], np.ones(len(index)))
+                chances[index] = law.training_p_values(left)
     return chances, distances
 
 
 def flattered(model: Learner, training: bool) -> bool:
-    """Whether the rows look too typical, since a calibrated law is for new rows only."""
-    counts = model.scaled.count[model.scaled.count > 0]
-    plenty = not model.moments.scatter.correlated and counts.min() >= _PLENTY
-    return training and not plenty and any(law.calibration for law in model.laws)
+    return False
 
 
 class Oddities:
     """The least typical rows of a stream, and the weight of those below the model's `alpha`."""
 
     def __init__(self, model: Learner, training: bool) -> None:
-        self._model, self._training, self._seen = model, training, 0
+        self._model, self._fitted, self._seen = model, _are_fitted(model, training), 0
         self.rows: list[OddRow] = []
         self.flagged, self.weight = 0.0, 0.0
 
@@ -81,7 +81,7 @@ class Oddities:
         """Take the next batch."""
         for rows, codes, weights, index in blocks(self._model, batch):
             rows = self._model.encoding.block(rows)
-            chances, distances = own_typicality(self._model, rows, codes, self._training)
+            chances, distances = own_typicality(self._model.laws, rows, codes, self._fitted)
             self.flagged += weights @ (chances < self._model.parameters.get("alpha", 0))
             self.weight += weights @ np.isfinite(chances)
             for at in np.lexsort((-distances, chances))[:_MOST_ROWS]:
@@ -106,7 +106,8 @@ def shapes(model: Learner, drawn: Drawn, training: bool) -> list[Shape]:
     """How Gaussian the sampled rows of the largest classes are."""
     totals = np.bincount(drawn.codes, drawn.stands_for, len(model.labels) + 1)[:-1]
     totals *= model.moments.count > 0
-    fair = not flattered(model, training)
+    laws, fitted = [law.for_gaussian_rows for law in model.laws], _are_fitted(model, training)
+    exact = {k for law in laws if law.metric.exact for k in law.classes.tolist()}
     names, found = model.encoding.shown_names, []
     for k in np.sort(np.argsort(-totals, kind="stable")[:_MOST_CLASSES]):
         if not totals[k]:
@@ -116,38 +117,45 @@ def shapes(model: Learner, drawn: Drawn, training: bool) -> list[Shape]:
             model.encoding.block(drawn.values[own]),
             drawn.weights[own] / drawn.weights[own].sum(),
         )
-        chances, _ = own_typicality(model, rows, drawn.codes[own], training)
+        chances, _ = own_typicality(laws, rows, drawn.codes[own], fitted)
         order = np.argsort(chances)
         shares = np.cumsum(weights[order])
         trials = round(1 / (weights @ weights))
         verdict = "Too few rows to tell"
         if trials >= _FEWEST_ROWS:
-            faults = _of_distances(chances[order], shares, trials) if fair else []
+            faults = _of_distances(chances[order], shares, trials) if k in exact else []
             faults += _of_features(rows, weights, names)
             verdict = "; ".join(faults) or "no clear departure"
             verdict = verdict[0].upper() + verdict[1:]
         far = float(weights @ (chances < 0.05))
-        found.append(Shape(k, model.labels[k], chances[order], shares, far, verdict))
+        found.append(Shape(k, model.labels[k], chances[order], shares, far, verdict, k in exact))
     return found
 
 
 def draw_shapes(ax: Axes, found: list[Shape], named: bool) -> Axes:
-    """The first ten classes' typicalities against the diagonal that a Gaussian gives."""
+    """The first ten classes' Gaussian p-values against the diagonal that a Gaussian gives."""
     ax.plot([0, 1], [0, 1], color=canvas.GREY, linewidth=0.6)
-    for shape in found[:10]:
+    for shape in [shape for shape in found if shape.exact][:10]:
         x, y = np.r_[0, shape.chances, 1], np.r_[0, shape.shares, 1]
         (handle,) = ax.step(x, y, where="post", **canvas.line(shape.code))
         if named:
             canvas.add_to_legend(ax, handle, canvas.short(shape.label), "lower right")
-    canvas.caption(ax, "Gaussian rows follow the diagonal", "Typicality", "Share of rows below it")
+    canvas.caption(
+        ax, "Gaussian rows follow the diagonal", "Gaussian p-value", "Share of rows below it"
+    )
     return ax
 
 
+def _are_fitted(model: Learner, training: bool) -> bool:
+    """A training row that is mostly forgotten has not drawn the model towards itself."""
+    return training and model.fading == 1
+
+
 def _of_distances(chances: np.ndarray, shares: np.ndarray, trials: int) -> list[str]:
-    """By Kolmogorov's test that typicalities are uniform, if the gap is also large enough."""
+    """By Kolmogorov's test that the p-values are uniform, if the gap is also large enough."""
     gap = max((shares - chances).max(), (chances - np.r_[0, shares[:-1]]).max())
     clear = gap > 0.05 and stats.kstwo.sf(gap, trials) < _LEVEL
-    return ["distances from the mean are not the model's"] * int(clear)
+    return ["distances from the mean are not a Gaussian's"] * int(clear)
 
 
 def _of_features(rows: np.ndarray, weights: np.ndarray, names: tuple[str, ...]) -> list[str]:

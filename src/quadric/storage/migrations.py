@@ -20,7 +20,8 @@ def from_version_1(old: Record) -> Record:
         "categorical": None,
         "moments": moments,
         "forgetting": settings["forgetting"],
-        "calibration": calibration and calibration | {"minus_log_p": calibration["surprises"]},
+        "calibration": _calibration(calibration, moments),
+        "robust": settings["kind"] == "detector",
         "remarks": old["remarks"],
     }
     if settings["kind"] == "detector":
@@ -29,6 +30,12 @@ def from_version_1(old: Record) -> Record:
     family = settings | {"name": settings["kind"], "blend": old["blend"], "loss": old["lessons"]}
     decisions = {field: settings[field] for field in ("priors", "costs", "reject")}
     return {"type": "Classifier", "family": family} | decisions | shared
+
+
+def _calibration(old: Record | None, moments: Record) -> Record:
+    """Version 1 kept no held-out scores, only a law where there was no exact one."""
+    inherited = old and {"roots": old["distances"], "minus_log_p": old["surprises"]}
+    return {"shared": None, "own": None, "covered": moments["count"], "inherited": inherited}
 
 
 def _moments(old: Record) -> Record:
