@@ -59,6 +59,12 @@ def _shrinkage(context: click.Context, option: click.Parameter, text: str | None
 )
 @options.alpha
 @click.option(
+    "--robust/--no-robust",
+    default=None,
+    help="Set aside rows that stand clearly apart from their class.  "
+    "[default: only for a detector]",
+)
+@click.option(
     "--forgetting",
     metavar="FACTOR",
     type=click.FloatRange(0, 1, min_open=True),
@@ -92,7 +98,7 @@ def fit(
     if model.labelled and target is None:
         raise click.UsageError("Give the column of classes with --target, or use --model detector.")
     applicable(model, target=target, priors=priors, costs=costs)
-    parameters = ("pooling", "shrinkage", "divisor", "alpha", "reject", "forgetting")
+    parameters = ("pooling", "shrinkage", "divisor", "alpha", "reject", "forgetting", "robust")
     chosen = applicable(model, prior=prior, **{each: reading.pop(each) for each in parameters})
     inputs, names = data, None
     if prior is not None and prior != "reference":
@@ -111,8 +117,9 @@ def fit(
             result["held_out"] = figures._asdict()
         if isinstance(model, Model) and held_out is not None:
             write_held_out(held_out, model, rows)
+        outlying = model.notes_on_outliers(rows, rows.row_names)
     if output is not None:
         with models.turn_at(output):
             save(model, output)
-    note(*rows.notes, *model.notes)
+    note(*rows.notes, *model.notes, *outlying)
     present(result, as_json, description.lines)

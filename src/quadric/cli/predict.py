@@ -17,7 +17,7 @@ from quadric.cli.output import note
 @click.option(
     "--typicality",
     is_flag=True,
-    help="Add a p-value that is small for a row that fits none of the classes.",
+    help="Add p-values: the largest of all the classes', and the predicted class's own.",
 )
 @options.deciding
 @options.alpha
@@ -33,7 +33,7 @@ def predict(
     """Write each row's class and probabilities.
 
     Columns are matched by name, and missing values are integrated out. A detector writes "typical"
-    or "atypical", the p-value, and the feature most to blame.
+    or "atypical", the p-value, the feature most to blame, the squared distance and its limit.
     """
     from quadric.cli import models
     from quadric.cli.answers import answers_of, write_answers
