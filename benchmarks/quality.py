@@ -1,9 +1,12 @@
 """Error and log-loss of the default model beside its peers, on a folder of CSV files.
 
-    python benchmarks/quality.py FOLDER [--gaps] [--each]
+    python benchmarks/quality.py FOLDER [--gaps | --tables] [--each]
 
 Each file is a complete numeric table whose last column is the label. The protocol is stratified
 5-fold cross-validation, with at most 3,000 training rows, and again with ten rows per class.
+
+With --tables the files may have text and gaps. Classes of under five rows are dropped, and of four
+folds two are run above 1,200 rows and one above 4,000. The peers get an indicator for each level.
 """
 
 import argparse
@@ -15,6 +18,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from sklearn.base import clone
+from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis, QuadraticDiscriminantAnalysis
 from sklearn.experimental import enable_iterative_imputer  # noqa: F401
 from sklearn.impute import IterativeImputer, SimpleImputer
@@ -22,7 +26,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV, StratifiedKFold
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import Pipeline, make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import quadric as q
 
@@ -71,9 +75,29 @@ def gap_models():
     return models
 
 
-def splits(y, per_class, seed=0):
+def table_models():
+    def with_indicators(model):
+        numbers = make_pipeline(SimpleImputer(add_indicator=True), StandardScaler())
+        levels = OneHotEncoder(handle_unknown="ignore", sparse_output=False)
+        encode = make_column_transformer(
+            (numbers, make_column_selector(dtype_include="number")), remainder=levels
+        )
+        return make_pipeline(encode, model)
+
+    return {
+        "`AutoDiscriminant`": q.AutoDiscriminant(),
+        "scikit-learn LDA": with_indicators(LinearDiscriminantAnalysis()),
+        "Standardised logistic regression": with_indicators(LogisticRegression(max_iter=1000)),
+    }
+
+
+def table_splits(y):
+    return list(splits(y, None, folds=4))[: 1 if len(y) > 4000 else 2 if len(y) > 1200 else 4]
+
+
+def splits(y, per_class, seed=0, folds=5):
     rng = np.random.default_rng(seed)
-    for train, test in StratifiedKFold(5, shuffle=True, random_state=seed).split(y, y):
+    for train, test in StratifiedKFold(folds, shuffle=True, random_state=seed).split(y, y):
         train = rng.permutation(train)
         if per_class:
             train = np.concatenate([train[y[train] == k][:per_class] for k in np.unique(y)])
@@ -84,7 +108,8 @@ def measure(model, X, y, train, test):
     """Error, log-loss, and the seconds to fit and predict; NaN if the model refuses."""
     start = time.perf_counter()
     try:
-        probabilities = clone(model).fit(X[train], y[train]).predict_proba(X[test])
+        fitted = clone(model).fit(X.take(train, axis=0), y[train])
+        probabilities = fitted.predict_proba(X.take(test, axis=0))
     except (ValueError, np.linalg.LinAlgError):
         return np.nan, np.nan, np.nan
     own = np.maximum(probabilities[np.arange(len(test)), y[test]], 1e-15)
@@ -100,22 +125,33 @@ def read(path, gaps):
     return X, y
 
 
+def read_table(path):
+    table = pd.read_csv(path, keep_default_na=False, na_values=[""])
+    labels = table.iloc[:, -1]
+    table = table[labels.map(labels.value_counts()) >= 5]
+    return table.iloc[:, :-1], pd.factorize(table.iloc[:, -1])[0]
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("paths", nargs="+", type=Path, help="folders of CSV files, or files")
     parser.add_argument("--gaps", action="store_true", help="remove 20%% of complete files' cells")
+    parser.add_argument("--tables", action="store_true", help="the files have text and gaps")
     parser.add_argument("--each", action="store_true", help="also print each file's figures")
     parser.add_argument("--folds", type=int, default=5, help="how many of the five folds to run")
     options = parser.parse_args()
     warnings.simplefilter("ignore")
-    models = gap_models() if options.gaps else complete_models()
-    sizes = {"Full": None} if options.gaps else {"Full": None, "10 rows per class": 10}
+    models, sizes = complete_models(), {"Full": None, "10 rows per class": 10}
+    if options.gaps or options.tables:
+        models, sizes = gap_models() if options.gaps else table_models(), {"Full": None}
     files = [f for p in options.paths for f in (sorted(p.glob("*.csv")) if p.is_dir() else [p])]
     results = defaultdict(list)
     for path in files:
-        X, y = read(path, options.gaps)
+        X, y = read_table(path) if options.tables else read(path, options.gaps)
         for size, per_class in sizes.items():
-            folds = list(splits(y, per_class))[: options.folds]
+            folds = list(table_splits(y) if options.tables else splits(y, per_class))[
+                : options.folds
+            ]
             for name, model in models.items():
                 figures = np.mean([measure(model, X, y, *fold) for fold in folds], axis=0)
                 results[name, size].append(figures)

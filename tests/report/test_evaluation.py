@@ -48,13 +48,35 @@ def test_weighted_batches_give_scikit_learns_figures_for_all_rows(classes):
 
 def test_interval_and_calibration_match_scipy_and_scikit_learn():
     X, y = overlapping(300, 2)
-    model = q.LinearDiscriminant().fit(X, y)
+    model = q.LinearDiscriminant().fit(X[:100], y[:100])
     result = evaluate(model.model_, in_parts(X, y))
+    assert not result.held_out
     exact = binomtest(int((model.predict(X) != y).sum()), 300).proportion_ci()
     assert result.error_interval == pytest.approx(exact)
     observed, stated = calibration_curve(y == "b", model.predict_proba(X)[:, 1], n_bins=10)
     np.testing.assert_allclose(result.calibration.stated, stated)
     np.testing.assert_allclose(result.calibration.observed, observed)
+
+
+@pytest.mark.kinds("auto", "linear", "naive")
+@pytest.mark.parametrize("copies", [1, 4])
+def test_training_rows_of_wide_noise_are_held_out_and_their_copies_are_no_more_trials(
+    make, copies, rng
+):
+    X, y = np.tile(rng.normal(size=(45, 100)), (copies, 1)), np.arange(45 * copies) % 3
+    model = make().fit(X, y)
+    result = evaluate(model.model_, in_parts(X, y))
+    assert (result.held_out, result.rows, result.sampled_rows) == (True, 45 * copies, None)
+    exact = binomtest(round(45 * result.error), 45).proportion_ci()
+    assert result.error_interval == pytest.approx(tuple(exact))
+    assert result.error == pytest.approx(2 / 3, abs=0.25)  # three standard errors
+
+
+def test_the_interval_of_rows_in_groups_is_that_of_the_groups(rng):
+    groups = np.repeat(np.arange(40), 5)
+    X, y = rng.normal(size=(40, 3))[groups] + 1e-6 * rng.normal(size=(200, 3)), groups % 2
+    model = q.LinearDiscriminant().fit(X, y, groups=groups).model_
+    assert evaluate(model, [Batch.of(X, y, groups=groups)]).trials == pytest.approx(39)
 
 
 @pytest.fixture

@@ -58,15 +58,33 @@ def test_the_two_best_of_three_classes_tie_on_the_drawn_boundary(kind, at, words
 
 
 def test_the_discriminant_plane_is_scikit_learns_and_is_whole_only_for_a_linear_model():
-    ax = q.plot.boundary(q.LinearDiscriminant().fit(X, y), X, y)
-    points = np.vstack([each.get_offsets() for each in ax.collections[2::-1]])
-    expected = LinearDiscriminantAnalysis().fit_transform(X, y)
+    new = X + 1e-3 * (-1) ** np.arange(150)[:, None]
+    ax = q.plot.boundary(q.LinearDiscriminant().fit(X, y), np.r_[new, new], np.r_[y, y])
+    points = np.vstack([each.get_offsets()[:50] for each in ax.collections[2::-1]])
+    expected = LinearDiscriminantAnalysis().fit(X, y).transform(new)
     np.testing.assert_allclose(np.abs(points), np.abs(expected), rtol=0.02)
     centres = points.reshape(3, 50, 2).mean(axis=1)
     nearest = np.sort(np.linalg.norm(edge(ax)[:, None] - centres, axis=2))
     assert np.quantile(nearest[:, 1] - nearest[:, 0], 0.98) < 1e-6
     assert "whole" in ax.get_title()
     assert "slice" in q.plot.boundary(q.NearestMean().fit(X, y), X, y).get_title()
+
+
+@pytest.mark.kinds("auto", "linear", "naive")
+@pytest.mark.parametrize(
+    ("apart", "times", "low", "high"), [(0, 1, 0, 0.2), (0, 3, 0, 0.2), (1, 1, 0.8, 1)]
+)
+def test_training_rows_form_clusters_only_if_new_rows_would(make, apart, times, low, high, rng):
+    groups = np.repeat(np.arange(45), times)
+    labels = groups % 3
+    rows = rng.normal(size=(45, 150))[groups] + apart * rng.normal(size=(3, 150))[labels]
+    rows += 0.05 * rng.normal(size=rows.shape)
+    model = make().fit(rows, labels, groups=groups if times > 1 else None)
+    ax = q.plot.boundary(model, rows, labels)
+    points = np.array([each.get_offsets() for each in ax.collections[2::-1]])
+    between = points.mean(axis=1).var(axis=0).sum() / points.var(axis=(0, 1)).sum()
+    assert low < between < high
+    assert "held out" in ax.get_title()
 
 
 def test_a_detectors_boundary_is_where_typicality_is_alpha():
@@ -105,7 +123,7 @@ def test_japanese_labels_find_a_font():
 
 def test_roc_and_confusion_show_scikit_learns_numbers_and_curves_can_be_overlaid():
     rows, labels = X[50:, :2], y[50:]
-    model = q.LinearDiscriminant().fit(rows, labels)
+    model = q.LinearDiscriminant().fit(rows[::2], labels[::2])
     ax = q.plot.roc(model, rows, labels, label="_one")
     assert q.plot.roc(q.NaiveBayes().fit(rows, labels), rows, labels, label="two", ax=ax) is ax
     false, true, _ = roc_curve(labels == 2, model.predict_proba(rows)[:, 1])

@@ -21,6 +21,7 @@ from quadric.families.folds import (
 from quadric.model import Model
 from quadric.moments import ClassMoments
 from quadric.moments.removal import PrecisionLost, subtract
+from quadric.moments.sample import Sample
 
 _MOST_PROBABILITIES = 1 << 22
 _REFITTING_WORK = 1e9  # multiplications that are spent on holding groups out one by one
@@ -41,11 +42,32 @@ class Performance(NamedTuple):
 
 
 class Scored(NamedTuple):
-    """A sample's rows, their held-out probabilities (n, K), and the weight each stands for (n,)."""
+    """Training rows, their held-out probabilities (n, K), and the weight each stands for (n,).
+
+    They are `sampled` if there were more.
+    """
 
     batch: Batch
     probabilities: np.ndarray
     weights: np.ndarray
+    sampled: bool
+
+    def wrong(self, model: Model) -> np.ndarray:
+        """Which rows the model would decide wrongly, if it had to decide."""
+        return replace(model.rule, reject=None).decide(self.probabilities.T) != self.batch.codes
+
+    def trials(self, model: Model) -> float:
+        """How many independent rows would give an error as precise as theirs."""
+        shares = self.weights / self.weights.sum()
+        batch, place = distinct(self.batch)
+        rows = Observations.of(batch, 1 / model.scaled.weight_scale)
+        by_row = 1 / (np.bincount(place, shares) ** 2 @ (rows.removed / batch.row_weights()))
+        if not has_groups(self.batch):
+            return float(by_row)
+        wrong, group = self.wrong(model), group_numbers(self.batch)
+        error, groups = shares @ wrong, group.max() + 1
+        variance = np.sum(np.bincount(group, shares * (wrong - error)) ** 2) * groups / (groups - 1)
+        return float(min(by_row, error * (1 - error) / variance if variance > 1e-20 else groups))
 
 
 def leave_one_out(model: Model, batch: Batch) -> np.ndarray:
@@ -71,27 +93,25 @@ def held_out(model: Model, batch: Batch) -> np.ndarray:
     return _row_by_row(model, batch)
 
 
-def scored(model: Model, sample: Batch) -> Scored:
+def scored(model: Model, sample: Sample) -> Scored:
     """A sample of the training rows, held out and weighted back to the classes' frequencies."""
-    classes, length = len(model.labels), sample.rows.length
-    step = -(-length * classes // _MOST_PROBABILITIES)
-    batch = sample.taken(np.arange(0, length, step)) if step > 1 else sample
+    batch, classes = sample.batch.among(model.labels), len(model.labels)
+    step = -(-batch.rows.length * classes // _MOST_PROBABILITIES)
+    batch = batch.taken(np.arange(0, batch.rows.length, step)) if step > 1 else batch
     totals = np.bincount(batch.codes, batch.row_weights(), classes)
     weights = batch.row_weights() * (model.moments.count / np.where(totals, totals, 1))[batch.codes]
-    return Scored(batch, held_out(model, batch), weights)
+    return Scored(batch, held_out(model, batch), weights, step > 1 or not sample.whole)
 
 
 def performance(model: Model) -> Performance | None:
     """The model's held-out error on its sample."""
-    if model.sample is None:
+    if not model.statistics.sample:
         return None
-    batch, probabilities, weights = scored(model, model.sample)
-    wrong = replace(model.rule, reject=None).decide(probabilities.T) != batch.codes
-    loss = -np.log(np.maximum(probabilities[np.arange(len(wrong)), batch.codes], 1e-15))
-    sampled = len(wrong) < model.sample.rows.length or not model.statistics.sample.whole
-    rows = len(wrong) if sampled else round(model.moments.rows.sum())
+    batch, probabilities, weights, sampled = found = scored(model, model.statistics.sample)
+    loss = -np.log(np.maximum(probabilities[np.arange(len(weights)), batch.codes], 1e-15))
+    rows = len(weights) if sampled else round(model.moments.rows.sum())
     groups = int(group_numbers(batch).max()) + 1 if has_groups(batch) else None
-    error, log_loss = np.average([wrong, loss], axis=1, weights=weights)
+    error, log_loss = np.average([found.wrong(model), loss], axis=1, weights=weights)
     return Performance(float(error), float(log_loss), rows, sampled, groups)
 
 

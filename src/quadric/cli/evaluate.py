@@ -23,7 +23,8 @@ def evaluate(
 ) -> None:
     """Measure a model on rows whose classes are known.
 
-    Gives the error with its interval, log-loss, confusion, calibration and ROC area.
+    Gives the error with its interval, log-loss, confusion, calibration and ROC area. If the rows
+    are those that the model was fitted on, each is held out.
     """
     from quadric.cli import models
     from quadric.cli.data import open_labelled
@@ -50,6 +51,10 @@ def _lines(result: Result) -> Iterator[str]:
     yield f"Error {result['error']:.2%} (95% interval {low:.2%} to {high:.2%}) on " + (
         f"{counted(result['rows'], 'row')}."
     )
+    if result["held_out"]:
+        some = result["sampled_rows"]
+        subject = f"each of a sample of {some:,}" if some else "each"
+        yield f"These are the training rows, so {subject} is scored by a model that did not see it."
     figures = [
         ("balanced error", result["balanced_error"], ".2%"),
         ("log-loss", result["log_loss"], ".4g"),

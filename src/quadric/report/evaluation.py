@@ -10,12 +10,15 @@ import numpy as np
 from scipy.special import betaincinv
 from sklearn import metrics
 
+from quadric.analysis.held_out import scored
 from quadric.data.batch import Batch
 from quadric.data.labels import locate
 from quadric.data.rows import as_rows
 from quadric.errors import InputError, listed
 from quadric.model import Model
+from quadric.moments.sample import Sample
 from quadric.report.blocks import blocks
+from quadric.report.survey import Recogniser
 from quadric.report.thinning import Drawn, Thinning
 
 OTHER_LABELS = "(unseen labels)"
@@ -80,7 +83,8 @@ class Evaluation:
             all such rows. They are errors, and have no part in log-loss, ROC and cost.
         error: The share of wrong decisions, if every row is decided.
         error_interval: Its exact (Clopper–Pearson) 95% interval, from that many `trials`: weights
-            count as frequencies, and as at least one trial a row on average.
+            count as frequencies, and as at least one trial a row on average. Held-out rows count
+            for fewer if they are copies, in groups or a sample.
         balanced_error: The mean of the classes' errors, with unseen labels as one class.
         log_loss: The mean of −ln p(true class), with p at least 2⁻⁵² as in scikit-learn.
         roc: For two classes the second's curve, and otherwise each class's that has rows.
@@ -89,6 +93,8 @@ class Evaluation:
         mean_cost: Per decided row, if the model has costs.
         undecided, decided_error: With a reject threshold, the share of rows below it, and the
             error among the others.
+        held_out: Whether these are the training rows, each scored by a model without it.
+        sampled_rows: If only a sample of them was, its size.
     """
 
     rows: int
@@ -110,6 +116,8 @@ class Evaluation:
     mean_cost: float | None
     undecided: float | None
     decided_error: float | None
+    held_out: bool = False
+    sampled_rows: int | None = None
 
     def as_dict(self) -> dict[str, Any]:
         """The same fields as JSON values."""
@@ -134,11 +142,13 @@ class Evaluation:
 
 
 def evaluate(model: Model, batches: Iterable[Batch]) -> Evaluation:
-    """Score a model on batches of labelled rows, which are read once."""
-    tally = Tally(model)
+    """Score a model on labelled rows, which are read once. Its training rows are held out."""
+    tally, recogniser = Tally(model), Recogniser(model)
     for batch in batches:
         tally.score(batch)
-    return tally.evaluation()
+        recogniser.add(batch)
+    training = recogniser.training()
+    return tally.held_out(training) if training else tally.evaluation()
 
 
 class Tally:
@@ -160,8 +170,9 @@ class Tally:
             self.add(self.model.rule.probabilities(as_rows(rows)), codes, weights)
 
     def note_labels(self, batch: Batch) -> None:
-        """Count a batch's rows without a label, and name its labels that the model never saw."""
+        """Count a batch's rows, and name its labels that the model never saw."""
         self._unlabelled += batch.unlabelled
+        self._rows += batch.steps
         unseen = locate(batch.labels, self.model.labels) < 0
         if unseen.any():
             unseen &= np.bincount(batch.codes, batch.weights, len(unseen)) > 0
@@ -171,7 +182,6 @@ class Tally:
     def add(self, probabilities: np.ndarray, codes: np.ndarray, weights: np.ndarray) -> None:
         """Add probabilities (n, K) of rows whose `codes` and `weights` are as in a `Block`."""
         rule, classes = self.model.rule, self._classes
-        self._rows += len(codes)
         forced = replace(rule, reject=None).decide(probabilities.T)
         self._wrong += np.bincount(codes, weights * (forced != codes), classes + 1)
         self._confusion += metrics.confusion_matrix(
@@ -195,10 +205,22 @@ class Tally:
             )
             self._thinning.add(probabilities[known], codes[known], weights[known])
 
+    def held_out(self, training: Sample) -> Evaluation:
+        """The figures if the rows so far are the training rows, of which this is a sample."""
+        found, tally = scored(self.model, training), Tally(self.model)
+        tally.add(found.probabilities, found.batch.codes, found.weights)
+        return replace(
+            tally.evaluation(found.trials(self.model)),
+            rows=self._rows,
+            unlabelled=self._unlabelled,
+            held_out=True,
+            sampled_rows=len(found.weights) if found.sampled else None,
+        )
+
     def evaluation(self, trials: float | None = None) -> Evaluation:
-        """The figures of the rows so far. If they are a sample, say how many `trials` they are."""
+        """The figures of the rows so far, which are worth that many independent `trials`."""
         labels, rule, drawn = self.model.labels.tolist(), self.model.rule, self._thinning.drawn()
-        if not self._rows:
+        if not self._confusion.any():
             raise InputError("Nothing to evaluate: no row has a label and a weight above zero.")
         if drawn is None:
             raise InputError(

@@ -21,9 +21,9 @@ from quadric.report.curves import draw_calibration, draw_confusion, draw_roc
 from quadric.report.evaluation import Evaluation, Tally
 from quadric.report.importance import MOST_TRIED, Importance, importances
 from quadric.report.oddities import Oddities, draw_shapes, flattered, shapes
-from quadric.report.regions import MOST_POINTS, draw_regions
-from quadric.report.survey import held_out, survey
-from quadric.report.thinning import Drawn, Thinning
+from quadric.report.regions import draw_regions
+from quadric.report.survey import Survey, survey
+from quadric.report.views import discriminant_view, few
 
 _MOST_PAIRS = 6
 _WIDEST_EQUATION = 500
@@ -39,7 +39,8 @@ class Picture(NamedTuple):
 def render(model: Learner, batches: Callable[[], Iterable[Batch]], title: str) -> str:
     """The page. `batches()` gives the same rows each time; they are read twice, and never held."""
     jinja, _ = canvas.require("jinja2"), canvas.require("matplotlib")
-    drawn, training = survey(model, batches())
+    rows = survey(model, batches())
+    drawn, training = rows.drawn, bool(rows.training)
     oddities, tally = Oddities(model, training), Tally(model) if isinstance(model, Model) else None
     for batch in batches():
         oddities.add(batch)
@@ -49,7 +50,7 @@ def render(model: Learner, batches: Callable[[], Iterable[Batch]], title: str) -
     content: dict[str, Any] = {"features": [], "blend": []}
     if tally:
         classifier = tally.model
-        evaluation = held_out(classifier, drawn, tally) if training else tally.evaluation()
+        evaluation = tally.held_out(rows.training) if training else tally.evaluation()
         drawers = [draw_confusion, *[draw_roc] * bool(evaluation.roc), draw_calibration]
         content = {
             "evaluation": evaluation,
@@ -74,7 +75,7 @@ def render(model: Learner, batches: Callable[[], Iterable[Batch]], title: str) -
         flattered=flattered(model, training),
         total=drawn.total,
         sampled=len(drawn.codes),
-        views=_views(model, drawn, content["features"]),
+        views=_views(model, rows, content["features"]),
         most_tried=MOST_TRIED,
         oddities=oddities,
         shapes=found,
@@ -90,20 +91,18 @@ def _picture(draw: Callable[..., Any], *arguments: Any) -> Picture:
     return Picture(source, ax.get_title().replace("\n", ". "))
 
 
-def _views(model: Learner, drawn: Drawn, features: list[Importance]) -> list[Picture]:
-    thinning, width = Thinning(len(model.labels) + 1, MOST_POINTS), model.moments.width
-    thinning.add(drawn.values, drawn.codes, drawn.weights)
-    fewer = (thinning.drawn() or drawn)._replace(total=drawn.total)
-    points = model.encoding.block(fewer.values)
+def _views(model: Learner, rows: Survey, features: list[Importance]) -> list[Picture]:
+    width, drawn = model.moments.width, few(model, rows.drawn)
     numbers = [each.column for each in features if each.column not in model.schema.categories]
-    planes = [plane.of_discriminants(model, points)] if width > 2 else []
+    views = [discriminant_view(model, rows)] if width > 2 else []
     if width <= 2 or len(numbers) >= 2:
         best = range(width) if width <= 2 else [model.schema.shown_names[at] for at in numbers[:2]]
-        planes.append(plane.of_features(model, points, best, None))
+        points = model.encoding.block(drawn.values)
+        views.append((plane.of_features(model, points, best, None), drawn))
     pictures = []
-    for each in planes:
+    for view in views:
         with suppress(InputError):  # the two features may never be observed together
-            pictures.append(_picture(draw_regions, model, each, fewer))
+            pictures.append(_picture(draw_regions, model, *view))
     return pictures
 
 

@@ -22,6 +22,8 @@ class Plane:
         scalings: (d, 2).
         basis: (2, d).
         points: (n, 2), the rows that the plane was made for; NaN if one cannot be placed.
+        discriminants: How many of the axes are discriminants, which depend on the rows' classes.
+        held_out: Whether each point is placed by discriminants that were fitted without it.
     """
 
     origin: np.ndarray
@@ -31,6 +33,8 @@ class Plane:
     points: np.ndarray
     names: tuple[str, str]
     title: str
+    discriminants: int = 0
+    held_out: bool = False
 
 
 def of_features(
@@ -78,7 +82,7 @@ def of_discriminants(model: Learner, rows: np.ndarray) -> Plane:
     else:
         title = f"A slice through {width:,} features; rows off it may be decided otherwise"
     origin = scaled.overall_mean
-    return Plane(origin, scalings, origin, basis, points, (names[0], names[1]), title)
+    return Plane(origin, scalings, origin, basis, points, (names[0], names[1]), title, 2 - wanted)
 
 
 def _discriminants(model: Learner) -> np.ndarray:

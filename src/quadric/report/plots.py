@@ -1,4 +1,4 @@
-"""Plots of fitted estimators."""
+"""Plots of fitted estimators. Given all of its training rows, a model has them held out."""
 
 from __future__ import annotations
 
@@ -11,11 +11,11 @@ from quadric.errors import InputError
 from quadric.learner import Learner
 from quadric.model import Model
 from quadric.report import canvas, plane
-from quadric.report.blocks import blocks
 from quadric.report.curves import draw_calibration, draw_confusion, draw_roc
 from quadric.report.evaluation import Evaluation, evaluate
-from quadric.report.regions import MOST_POINTS, draw_regions
-from quadric.report.thinning import Thinning
+from quadric.report.regions import draw_regions
+from quadric.report.survey import survey
+from quadric.report.views import discriminant_view, few
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -46,18 +46,13 @@ def boundary(
     if features is None and at is not None:
         raise InputError("at fixes the features that are not drawn, so it needs features.")
     batch = Batch.of(core.schema.rows(X), y if core.labelled else None)
-    thinning, width = Thinning(len(core.labels) + 1, MOST_POINTS), core.moments.width
-    for rows, codes, weights, _ in blocks(core, batch):
-        thinning.add(rows, codes, weights)
-    if (drawn := thinning.drawn()) is None:
-        raise InputError("There is nothing to draw: no row has a label.")
-    points = core.encoding.block(drawn.values)
+    rows, width = survey(core, [batch], "draw"), core.moments.width
     if features is None and width > 2:
-        view = plane.of_discriminants(core, points)
+        view, drawn = discriminant_view(core, rows)
     else:
         fixed = None if at is None else core.encoding.rows(core.schema.rows(at)).on_host(0, 1)[0]
-        chosen = range(width) if features is None else features
-        view = plane.of_features(core, points, chosen, fixed)
+        drawn, chosen = few(core, rows.drawn), range(width) if features is None else features
+        view = plane.of_features(core, core.encoding.block(drawn.values), chosen, fixed)
     return draw_regions(canvas.axes(ax), core, view, drawn)
 
 

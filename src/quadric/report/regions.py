@@ -7,21 +7,21 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from quadric.covariance import FullScatter
+from quadric.data.batch import Batch
 from quadric.data.rows import as_rows
 from quadric.decide.typicality import p_values
 from quadric.detector import Detector
 from quadric.errors import InputError
 from quadric.learner import Learner
 from quadric.model import Model
+from quadric.moments import ClassMoments
 from quadric.report import canvas
 from quadric.report.plane import Plane
 from quadric.report.thinning import Drawn
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-MOST_POINTS = 3000
-"""More would hide each other."""
 
 _MOST_NAMED = 20
 _RADIUS = np.sqrt(-2 * np.log(0.05))  # holds 95% of a Gaussian in two dimensions
@@ -32,7 +32,7 @@ _TINY = 1e-300
 def draw_regions(ax: Axes, model: Learner, plane: Plane, drawn: Drawn) -> Axes:
     """Draw rows, for which `plane` was made, over the regions of the model's decisions."""
     classes, one_feature = len(model.labels), model.moments.width == 1
-    points, outlines = plane.points.copy(), _ellipses(model, plane)
+    points, outlines = plane.points.copy(), _ellipses(model, plane, drawn)
     if one_feature:  # each class gets a strip of its own
         points[:, 1] = drawn.codes + np.random.default_rng(0).uniform(-0.3, 0.3, len(points))
         outlines[:, :, 1] = np.arange(classes)[:, None]
@@ -56,6 +56,7 @@ def draw_regions(ax: Axes, model: Learner, plane: Plane, drawn: Drawn) -> Axes:
     ax.set(xlim=limits[0], ylim=limits[1])
     shown = np.count_nonzero(((points >= limits[:, 0]) & (points <= limits[:, 1])).all(axis=1))
     remarks = [f"{shown:,} of {drawn.total:,} rows" if shown < drawn.total else f"{shown:,} rows"]
+    remarks[0] += ", each held out" * plane.held_out
     remarks.append(f"bars of ±{_RADIUS:.1f} standard deviations" if one_feature else "95% ellipses")
     if len(named) < np.count_nonzero(model.moments.count):
         remarks[-1] += f" of the {len(named)} largest of {classes:,} classes"
@@ -64,18 +65,21 @@ def draw_regions(ax: Axes, model: Learner, plane: Plane, drawn: Drawn) -> Axes:
     return ax
 
 
-def _ellipses(model: Learner, plane: Plane) -> np.ndarray:
-    """(K, points, 2), from each class's mean and the scatter that the model keeps."""
+def _ellipses(model: Learner, plane: Plane, drawn: Drawn) -> np.ndarray:
+    """(K, points, 2), from each class's mean and scatter: the model's, or the held-out points'."""
     moments, scalings = model.moments, plane.scalings
-    scatters, count = (
-        moments.scatter.along(scalings),
-        moments.scatter.gathered(moments.count, np.sum),
-    )
+    centres = (model.scaled.centres - plane.origin) @ scalings
+    if plane.held_out:
+        points = Batch.coded(plane.points, model.labels, drawn.codes, drawn.weights)
+        moments, scalings = ClassMoments.of_complete(points, FullScatter), np.eye(2)
+        centres = moments.mean
+    scatters = moments.scatter.along(scalings)
+    count = moments.scatter.gathered(moments.count, np.sum)
     variances, turns = np.linalg.eigh(scatters / np.maximum(count, _TINY)[:, None, None])
     angles = np.linspace(0, 2 * np.pi, 121)
     circle = _RADIUS * np.column_stack([np.cos(angles), np.sin(angles)])
     outlines = (circle * np.sqrt(np.maximum(variances, 0))[:, None]) @ turns.mT
-    return ((model.scaled.centres - plane.origin) @ scalings)[:, None] + outlines
+    return centres[:, None] + outlines
 
 
 def _limits(points: np.ndarray, outlines: np.ndarray) -> np.ndarray:

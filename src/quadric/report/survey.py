@@ -1,76 +1,89 @@
-"""The first pass of a report: a sample of the rows, and whether the model was fitted on them."""
+"""A pass over rows: some of them to show, and whether the model was fitted on them."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from quadric.analysis.held_out import leave_one_out
 from quadric.covariance import DiagonalScatter
 from quadric.data.batch import Batch
 from quadric.errors import InputError
+from quadric.families.folds import has_groups
 from quadric.learner import Learner
-from quadric.model import Model
 from quadric.moments import ClassMoments
-from quadric.moments.sample import sample_capacity
+from quadric.moments.sample import NO_SAMPLE, Sample, sample_capacity
 from quadric.report.blocks import blocks
-from quadric.report.evaluation import Evaluation, Tally
 from quadric.report.thinning import Drawn, Thinning
 
 
 class Survey(NamedTuple):
-    """Some of the rows, and whether all of them together are the model's `training` rows."""
+    """Some of the rows to show. If they are the model's `training` rows, a sample to hold out."""
 
     drawn: Drawn
-    training: bool
+    training: Sample
 
 
-def survey(model: Learner, batches: Iterable[Batch]) -> Survey:
+def survey(model: Learner, batches: Iterable[Batch], purpose: str = "report on") -> Survey:
     """Read the rows once."""
-    classes, width, fading = len(model.labels), model.encoding.width, model.fading
-    thinning = Thinning(classes + 1, min(sample_capacity(width), (1 << 22) // classes))
-    places = np.arange(classes + 1)
-    moments, gapped = ClassMoments.empty(places, width, DiagonalScatter), np.zeros(width, bool)
-    any_gap = False
+    classes, recogniser = len(model.labels), Recogniser(model)
+    capacity = min(sample_capacity(model.encoding.width), (1 << 22) // classes)
+    thinning = Thinning(classes + 1, capacity)
     for batch in batches:
+        recogniser.add(batch)
         for rows, codes, weights, _ in blocks(model, batch):
             thinning.add(rows, codes, weights)
-            any_gap, rows = any_gap or np.isnan(rows).any(), model.encoding.block(rows)
-            gapped |= np.isnan(rows).any(axis=0)
-            filled = Batch.coded(np.nan_to_num(rows), places, codes, weights).aged(fading)
-            moments = moments.faded(fading ** len(rows)) + ClassMoments.of_complete(
-                filled, DiagonalScatter
-            )
     if (drawn := thinning.drawn()) is None:
-        raise InputError("There is nothing to report on: no row has a label and a weight above 0.")
-    return Survey(
-        drawn, any_gap == model.moments.incomplete.any() and _same_rows(model, moments, gapped)
-    )
+        raise InputError(f"There is nothing to {purpose}: no row has a label and a weight above 0.")
+    return Survey(drawn, recogniser.training())
 
 
-def held_out(model: Model, drawn: Drawn, tally: Tally) -> Evaluation:
-    """The evaluation of training rows, each by a model that did not see it."""
-    weights = drawn.weights * model.fading ** (drawn.total - 1 - drawn.positions)
-    # The weights are aged here, since a sample does not show how old its rows are.
-    if model.fading < 1:
-        model = model.settled().with_parameters(forgetting=None)
-    probabilities = leave_one_out(
-        model, Batch.coded(drawn.values, model.labels, drawn.codes, weights)
-    )
-    tally.add(probabilities, drawn.codes, drawn.stands_for)
-    if len(weights) == drawn.total:
-        return tally.evaluation()
-    return tally.evaluation(trials=drawn.stands_for.sum() ** 2 / np.sum(drawn.stands_for**2))
+class Recogniser:
+    """Tells by their counts and means whether some rows are all of a model's training rows."""
 
+    def __init__(self, model: Learner) -> None:
+        self._model, width = model, model.encoding.width
+        self._places = np.arange(len(model.labels) + 1)  # the last is for unseen labels
+        self._moments = ClassMoments.empty(self._places, width, DiagonalScatter)
+        self._gapped, self._any_gap, self._sample = np.zeros(width, bool), False, NO_SAMPLE
 
-def _same_rows(model: Learner, moments: ClassMoments, gapped: np.ndarray) -> bool:
-    """Whether counts and means agree. In a column with gaps, EM's means are not the rows'."""
-    fitted = model.moments
-    if moments.count[-1]:
-        return False
-    slack = 1e-6 * np.sqrt(fitted.scatter.diagonal.sum(axis=0) / fitted.count.sum())
-    close = np.isclose(moments.mean[:-1], fitted.mean, rtol=1e-12, atol=slack)
-    same_counts = np.allclose(moments.count[:-1], fitted.count, rtol=1e-9, atol=0)
-    return bool(same_counts and close[fitted.count > 0][:, ~gapped].all())
+    def add(self, batch: Batch) -> None:
+        """Take in the next rows."""
+        model, fading = self._model, self._model.fading
+        if not batch.steps or self._ruled_out():
+            return
+        for rows, codes, weights, _ in blocks(model, batch):
+            features = model.encoding.block(rows)
+            self._any_gap |= bool(np.isnan(rows).any())
+            self._gapped |= np.isnan(features).any(axis=0)
+            filled = Batch.coded(np.nan_to_num(features), self._places, codes, weights)
+            more = ClassMoments.of_complete(filled.aged(fading), DiagonalScatter)
+            self._moments = self._moments.faded(fading ** len(rows)) + more
+        aged = replace(batch, rows=model.schema.rows(batch.rows)).aged(fading)
+        later = Sample.of(aged, sample_capacity(aged.rows.width), latest=fading < 1)
+        self._sample = self._sample.faded(fading**batch.steps) + later
+
+    def training(self) -> Sample:
+        """A sample of the rows if they are the training rows, and otherwise an empty one."""
+        if not self._same_rows():
+            return NO_SAMPLE
+        own = self._model.statistics.sample
+        # Rows that are given without their groups are still in them.
+        return own if own and has_groups(own.batch) else self._sample
+
+    def _ruled_out(self) -> bool:
+        """Whether there are unseen labels, or too many rows, already."""
+        count, fitted = self._moments.count, self._model.moments.count
+        return bool(count[-1] or (self._model.fading == 1 and (count[:-1] > fitted * 1.001).any()))
+
+    def _same_rows(self) -> bool:
+        """In a column with gaps, EM's means are not the rows'."""
+        moments, fitted = self._moments, self._model.moments
+        if self._ruled_out() or self._any_gap != fitted.incomplete.any():
+            return False
+        slack = 1e-6 * np.sqrt(fitted.scatter.diagonal.sum(axis=0) / fitted.count.sum())
+        close = np.isclose(moments.mean[:-1], fitted.mean, rtol=1e-12, atol=slack)
+        same_counts = np.allclose(moments.count[:-1], fitted.count, rtol=1e-9, atol=0)
+        return bool(same_counts and close[fitted.count > 0][:, ~self._gapped].all())
