@@ -98,6 +98,11 @@ class Learner(Saved):
     def answers(self, rows: Rows, typicality: bool = False) -> dict[str, np.ndarray | Coded]:
         """The columns that `quadric predict` writes."""
 
+    @property
+    def outgrown(self) -> list[str]:
+        """Those of the `notes` that say that rows which came later call for a new fit."""
+        return []
+
     def check(self) -> None:
         """Raise if a parameter is wrong whatever the rows are."""
         check_forgetting(self.forgetting)
@@ -138,14 +143,14 @@ class Learner(Saved):
         both = self.statistics + later.with_roles(target, group)
         densities = partial(self._gaussians, both.schema)
         statistics, remarks = em.complete(both, source, densities, None, self.labels)
-        return replace(
+        grown = replace(
             self,
-            family=self.family.after(later.fading),
             statistics=statistics,
             calibration=self.calibration.faded(later.fading),
             aside=NOTHING_ASIDE,
             remarks=tuple(remarks),
         )
+        return replace(grown, family=self.family.updated(grown, source, later.fading))
 
     def merge(self, other: Learner) -> Self:
         """Of the rows of both, each at its present weight, with this one's parameters."""
@@ -165,8 +170,8 @@ class Learner(Saved):
         """Without these rows, of which any that were set aside are passed over."""
         if self.fading < 1:
             raise InputError("Cannot unlearn under forgetting: the rows' weights have changed.")
-        statistics = self.statistics.without(self.aside.screen.kept(batch))
-        return replace(self, family=self.family.after(1), statistics=statistics, remarks=())
+        statistics = self.statistics.without(batch := self.aside.screen.kept(batch))
+        return replace(self, family=self.family.reduced(batch), statistics=statistics, remarks=())
 
     def expecting(self, labels: np.ndarray) -> Self:
         """With these classes too, at probability 0 until they have rows."""
@@ -317,7 +322,7 @@ class Learner(Saved):
         statistics, remarks = em.complete(first, source, densities, self.family.em_tolerance)
         if aside.outliers:
             remarks.append(f"Rows set aside as outliers: {aside.outliers.count:,}.")
-        return replace(
+        model = replace(
             self,
             family=type(self.family)(**self.family.parameters),
             statistics=statistics,
@@ -325,6 +330,7 @@ class Learner(Saved):
             aside=aside,
             remarks=tuple(remarks),
         )
+        return replace(model, family=model.family.fitted(model, source))
 
     def _gaussians(self, schema: Schema, moments: ClassMoments) -> Densities:
         """For EM, which fills the indicators of all levels, also those that the family lacks."""

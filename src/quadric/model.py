@@ -15,9 +15,9 @@ from quadric.data.parameters import check_share
 from quadric.data.rows import Rows, as_rows
 from quadric.data.source import Source
 from quadric.decide.boundary import Quadric
+from quadric.decide.decider import Decider
 from quadric.decide.decisions import Decisions, class_costs, class_priors, outcomes
 from quadric.decide.projection import Projection
-from quadric.decide.rule import Rule
 from quadric.errors import InputError
 from quadric.estimation.frequencies import Frequencies
 from quadric.families import family_named
@@ -95,7 +95,7 @@ class Model(Learner):
             calibration=calibration.among(statistics.moments.labels),
         )
 
-    def refitted(self, batch: Batch) -> Rule:
+    def refitted(self, batch: Batch) -> Decider:
         """The rule of the same family and priors, fitted afresh to other rows."""
         priors = dict(zip(self.labels.tolist(), self.priors, strict=True))
         blank = Model(self.family, decisions=Decisions(priors))
@@ -122,7 +122,7 @@ class Model(Learner):
         return self.family.settled(self)
 
     @cached
-    def rule(self) -> Rule:
+    def rule(self) -> Decider:
         """What predicts."""
         costs = class_costs(self.decisions.costs, self.labels)
         rule, encoding = (
@@ -146,6 +146,10 @@ class Model(Learner):
         return [*self.remarks, *self.family.notes(self)]
 
     @property
+    def outgrown(self) -> list[str]:
+        return self.family.outgrown(self)
+
+    @property
     def description(self) -> list[str]:
         """What the family chose for itself, in words."""
         return self.settled_family.description(self)
@@ -153,7 +157,7 @@ class Model(Learner):
     def boundary(self, first: Any, second: Any) -> Quadric:
         """The surface between two classes."""
         pair = position(first, self.labels), position(second, self.labels)
-        return Quadric(self.rule, pair, self.labels, self.encoding)
+        return Quadric(self.rule.quadrics, pair, self.labels, self.encoding)
 
     def typicality(self, rows: Rows) -> np.ndarray:
         """Rows × classes: the chance that a new row of that class lies farther out."""

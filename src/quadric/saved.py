@@ -42,6 +42,13 @@ def require(holds: object, field: str) -> None:
         raise ValueError(f'its "{field}" does not fit the rest')
 
 
+def positions(record: Record, field: str, size: int) -> np.ndarray:
+    """A field that must be an array of positions among so many things."""
+    array = np.asarray(record[field])
+    require(array.dtype.kind == "i" and ((array >= 0) & (array < size)).all(), field)
+    return array
+
+
 def numbers(record: Record, field: str, shape: tuple[int, ...], least: float = -np.inf) -> Any:
     """A field that must be finite numbers of that shape, none below `least`."""
     array = np.asarray(record[field])

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -13,9 +12,9 @@ import numpy as np
 from quadric.data.device import HOST, Array, Device
 from quadric.data.encoding import Encoding
 from quadric.data.rows import Rows
+from quadric.decide.decider import Decider
 from quadric.densities import Densities
 from quadric.lazy import cached
-from quadric.passes import normalise
 from quadric.passes.score import FAR, LinearForms, Measure, score_rows
 
 _REMOTE = 1e70  # in standard deviations; a score's square must not overflow
@@ -50,16 +49,11 @@ class Tempering(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Rule:
-    """Scores s_k = ln prior_k + ln density_k, and the probabilities and decisions that follow.
+class Rule(Decider):
+    """Scores s_k = ln prior_k + ln density_k, with one density for each class.
 
     Attributes:
-        priors: (K,).
-        tail: ν in the probabilities (1 + (max s − s_k)/ν)^−ν; infinite for Bayes' theorem.
-        encoding: Turns rows into the densities' features. Without one, rows are those features.
         level_scores: For each counted category, what each level adds to the scores: (K, L + 1).
-        costs: (K, K), true × predicted.
-        reject: A row whose largest probability is below this is undecided.
     """
 
     densities: Densities
@@ -70,6 +64,10 @@ class Rule:
     level_scores: tuple[np.ndarray, ...] = ()
     costs: np.ndarray | None = None
     reject: float | None = None
+
+    @property
+    def quadrics(self) -> Rule:
+        return self
 
     def of_classes(self, chosen: list[int]) -> Rule:
         """The rule that gives some of the classes the same scores."""
@@ -83,7 +81,6 @@ class Rule:
 
     @cached
     def on_features(self) -> Rule:
-        """The rule for rows that are the features already. Counted categories are then gaps."""
         return replace(self, encoding=None, level_scores=()) if self.encoding else self
 
     @cached
@@ -96,42 +93,8 @@ class Rule:
         sharpness = 1.0 if self.tempering is None else self.tempering.sharpness[k]
         return self.densities.covariance.precision(k) * sharpness
 
-    def scores(self, rows: Rows) -> Array:
-        """Rows × classes; each row's scores are determined up to a constant."""
-        return self.applied(rows, lambda scores, *_: scores)
-
-    def probabilities(self, rows: Rows) -> Array:
-        """Rows × classes."""
-        return self.applied(rows, self._probabilities)
-
-    def log_probabilities(self, rows: Rows) -> Array:
-        """Rows × classes."""
-        return self.applied(rows, partial(normalise.log_probabilities, tail=self.tail))
-
-    def choices(self, rows: Rows) -> Array:
-        """Each row's class of least risk, as a position; K for an undecided row."""
-        if self.costs is None and not self.reject:
-            return self.applied(rows, normalise.choices)
-        return self.applied(
-            rows, lambda scores, *where: self.decide(self._probabilities(scores, *where), *where)
-        )
-
-    def decide(self, probabilities: Array, device: Device = HOST, cells: int = 0) -> Array:
-        """`choices` from probabilities, classes × rows."""
-        merit = (
-            probabilities if self.costs is None else device.constant(-self.costs.T) @ probabilities
-        )
-        chosen = normalise.choices(merit, device, cells)
-        if self.reject:
-            sure = device.xp.max(probabilities, axis=0) >= self.reject
-            chosen = device.xp.where(sure, chosen, len(self.priors))
-        return chosen
-
     def applied(self, rows: Rows, finish: Measure) -> Array:
-        """`finish` of each block's scores, which are classes × rows."""
-        if self._impossible is not None:
-            finish = self._excluding(finish)
-        linear = self._linear
+        finish, linear = self.excluding(finish), self._linear
         work = self.densities.distances.work if linear is None else linear.work
         measure, correct = linear or self._log_joint, self._corrected
         if self.encoding is not None:
@@ -146,7 +109,7 @@ class Rule:
         distances = self.densities.distances
         whitened = distances.whitened_centres
         slopes = self.densities.covariance.slopes(0, whitened)
-        return slopes, distances.origin, self._log_priors - np.vecdot(whitened, whitened) / 2
+        return slopes, distances.origin, self.log_priors - np.vecdot(whitened, whitened) / 2
 
     @cached
     def _linear(self) -> LinearForms | None:
@@ -160,25 +123,9 @@ class Rule:
         return LinearForms(slopes, origin, intercepts)
 
     @cached
-    def _log_priors(self) -> np.ndarray:
-        """With 0 for an impossible class, so that infinite scores point to bad rows only."""
-        return np.log(np.where(self.priors > 0, self.priors, 1.0))
-
-    @cached
-    def _impossible(self) -> np.ndarray | None:
-        return None if self.priors.all() else np.where(self.priors > 0, 0, -np.inf)[:, None]
-
-    @cached
     def _bound(self) -> float:
         shared = self.densities.distances.shared and self._linear is None
         return (_REMOTE_IF_SHARED if shared else _REMOTE) ** 2
-
-    def _excluding(self, finish: Measure) -> Callable[[Array, Device, int], Array]:
-        assert self._impossible is not None
-        impossible = self._impossible
-        return lambda scores, device, cells: finish(
-            scores + device.constant(impossible), device, cells
-        )
 
     def _log_joint(self, block: Array, device: Device = HOST, cells: int = 0) -> Array:
         scores = self._decay(
@@ -195,10 +142,7 @@ class Rule:
     def _at_centres(self, peaks: np.ndarray, observed_share: np.ndarray | float) -> np.ndarray:
         if self.tempering is not None:
             peaks = peaks * self.tempering.power + self.tempering.bias[:, None] * observed_share
-        return peaks + self._log_priors[:, None]
-
-    def _probabilities(self, scores: Array, device: Device, cells: int) -> Array:
-        return normalise.probabilities(scores, device, cells, self.tail)
+        return peaks + self.log_priors[:, None]
 
     def _corrected(self, block: np.ndarray, scores: np.ndarray) -> np.ndarray:
         """Scores for the rows that have gaps or lie too far out for plain arithmetic."""
@@ -210,7 +154,7 @@ class Rule:
             shares = rank / max(self.densities.rank, 1)
             marginal = self._at_centres(peaks, shares) + self._decay(distances, rank)
             if self.tempering is not None:
-                log_priors = self._log_priors[:, None]
+                log_priors = self.log_priors[:, None]
                 marginal += (marginal - log_priors) * (self.tempering.regained(rows[index]) - 1)
             scores[:, odd[index]] = np.where(rank > 0, marginal, self._uninformed[:, None])
         return scores
@@ -243,9 +187,5 @@ class Rule:
     def _uninformed(self) -> np.ndarray:
         """The scores whose probabilities are the priors, (K,)."""
         if self.tail == math.inf:
-            return self._log_priors
-        return -self.tail * np.expm1((np.log(self.priors.max()) - self._log_priors) / self.tail)
-
-    def __getstate__(self) -> dict[str, Any]:
-        """Without what is cached, some of which may lie on a device."""
-        return {field.name: getattr(self, field.name) for field in fields(self)}
+            return self.log_priors
+        return -self.tail * np.expm1((np.log(self.priors.max()) - self.log_priors) / self.tail)

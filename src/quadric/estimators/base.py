@@ -134,6 +134,9 @@ class GaussianEstimator(BaseEstimator, Generic[Core]):
             model = self._first(self.blank.start, X, y, weights, groups)
         else:
             model = self.model_.learn(self._batch(X, y, weights, groups))
+            for note in model.outgrown:
+                if note not in self._model.outgrown:
+                    warnings.warn(note, QuadricWarning, stacklevel=3)
         model = model if classes is None else model.expecting(encode(classes)[0])
         if model.schema.categories:  # a row may bring a new level
             return self._holding(model)

@@ -136,12 +136,12 @@ class LinearDiscriminant(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Gaus
     @property
     def coef_(self) -> np.ndarray:
         """The scores' slopes, (K, d); for two classes their difference, (1, d)."""
-        return self._contrast(self.model_.rule.hyperplanes[0])
+        return self._contrast(self.model_.rule.quadrics.hyperplanes[0])
 
     @property
     def intercept_(self) -> np.ndarray:
         """The scores at x = 0, (K,); for two classes their difference, (1,)."""
-        slopes, origin, intercepts = self.model_.rule.hyperplanes
+        slopes, origin, intercepts = self.model_.rule.quadrics.hyperplanes
         return self._contrast(np.where(self.priors_ > 0, intercepts - slopes @ origin, -np.inf))
 
     @property
@@ -216,7 +216,10 @@ class NaiveBayes(GaussianClassifier):
     @property
     def var_(self) -> np.ndarray:
         """Each class's variances as used, (K, d); 0 in a constant column."""
-        covariance, ones = self.model_.rule.densities.covariance, np.ones(self.model_.moments.width)
+        covariance, ones = (
+            self.model_.rule.quadrics.densities.covariance,
+            np.ones(self.model_.moments.width),
+        )
         precisions = np.array([covariance.solve(k, ones) for k in range(len(covariance))])
         return np.divide(1, precisions, out=np.zeros(precisions.shape), where=precisions > 0)
 

@@ -11,6 +11,8 @@ import numpy as np
 
 from quadric.data.batch import Batch
 from quadric.data.rows import columns_named
+from quadric.data.source import Source
+from quadric.decide.decider import Decider
 from quadric.decide.projection import Projection, project
 from quadric.decide.rule import Rule
 from quadric.estimation.diagonal import independent
@@ -18,7 +20,7 @@ from quadric.estimation.left_out import Downdate, LeftOut
 from quadric.estimation.regularised import Estimate, regularised
 from quadric.estimation.scaled import ScaledMoments
 from quadric.families.closed_form import in_closed_form
-from quadric.families.training import Training
+from quadric.families.training import Seen, Training
 from quadric.moments import ClassMoments
 from quadric.moments.statistics import Needs
 from quadric.saved import Record
@@ -59,7 +61,7 @@ class Family(ABC):
     def check(self, model: Training | None = None) -> None:  # noqa: B027
         """Raise if a parameter is wrong, whatever the rows are or for this model's."""
 
-    def rule(self, model: Training) -> Rule:
+    def rule(self, model: Training) -> Decider:
         """What scores new rows, before any costs and the encoding."""
         return Rule(
             model.estimate.densities, model.priors, level_scores=model.frequencies.log_tables
@@ -68,6 +70,10 @@ class Family(ABC):
     def notes(self, model: Training) -> list[str]:
         """What the user should know about the fit."""
         return constant_notes(model) + list(model.estimate.notes)
+
+    def outgrown(self, model: Training) -> list[str]:
+        """Those of the `notes` that say that rows which came later call for a new fit."""
+        return []
 
     def description(self, model: Training) -> list[str]:
         """What the family chose for itself, in words."""
@@ -90,6 +96,18 @@ class Family(ABC):
     def held_out(self, model: Training, batch: Batch, whole: bool) -> np.ndarray:
         """Rows × classes: probabilities of some training rows, or the `whole` of them, unseen."""
         return in_closed_form(model, batch, whole, self.left_out(model), self.estimate)
+
+    def fitted(self, model: Seen, source: Source) -> Self:
+        """The family with what it gathers itself from the rows of the model's first pass."""
+        return self
+
+    def updated(self, model: Seen, source: Source, fading: float) -> Self:
+        """The family once the source's rows have been added to the model's statistics."""
+        return self.after(fading)
+
+    def reduced(self, batch: Batch) -> Self:
+        """The family without these rows."""
+        return self.after(1)
 
     def settled(self, model: Training) -> Self:
         """The family with all that it learns from the model's sample, which is never saved."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from quadric.covariance import FullCovariance
 from quadric.covariance.linalg import whiten, whiten_if_regular
-from quadric.decide.rule import Rule
+from quadric.decide.decider import Decider
 from quadric.densities import Densities
 from quadric.errors import InputError
 from quadric.estimation.evidence import best_on_grid, diagonal_rows, log_evidence
@@ -44,7 +44,7 @@ class Bayesian(Family):
             return under_prior(scaled, self.prior)
         return under_other_classes(scaled) if self.prior is None else under_reference(scaled)
 
-    def rule(self, model: Training) -> Rule:
+    def rule(self, model: Training) -> Decider:
         return replace(super().rule(model), densities=self._predictive(model).densities)
 
     def left_out(self, model: Training) -> Callable[[LeftOut], tuple[np.ndarray, np.ndarray]]:

@@ -6,14 +6,14 @@ import numpy as np
 
 from quadric.data.batch import Batch
 from quadric.data.encoding import Encoding
-from quadric.decide.rule import Rule
+from quadric.decide.decider import Decider
 from quadric.estimation.frequencies import Frequencies
 from quadric.estimation.regularised import Estimate
 from quadric.estimation.scaled import ScaledMoments
 
 
-class Training(Protocol):
-    """A fitted model, which works out each of these once."""
+class Seen(Protocol):
+    """What a model knows of its rows after one pass."""
 
     @property
     def scaled(self) -> ScaledMoments:
@@ -22,6 +22,18 @@ class Training(Protocol):
     @property
     def encoding(self) -> Encoding:
         """Turns rows into the features that the moments are of."""
+
+    @property
+    def sample(self) -> Batch | None:
+        """The sampled rows, in the schema's columns and coded by the model's classes."""
+
+    @property
+    def fading(self) -> float:
+        """What each new row multiplies the weights of earlier ones by."""
+
+
+class Training(Seen, Protocol):
+    """A fitted classifier, which works out each of these once."""
 
     @property
     def frequencies(self) -> Frequencies:
@@ -35,9 +47,5 @@ class Training(Protocol):
     def estimate(self) -> Estimate:
         """The family's own `estimate`."""
 
-    @property
-    def sample(self) -> Batch | None:
-        """The sampled rows, in the schema's columns and coded by the model's classes."""
-
-    def refitted(self, batch: Batch) -> Rule:
+    def refitted(self, batch: Batch) -> Decider:
         """The rule of the same family and priors, fitted afresh to other rows."""

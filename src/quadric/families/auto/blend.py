@@ -70,9 +70,9 @@ def learn(
     real = earlier.with_means_of(rows)
     both = real.with_means_of(stand_ins)
     share = min(1, MOST_ROWS / both.scored.sum())
-    entropy = real_entropy = _cross_entropy(rows + stand_ins, both, share)
+    entropy = real_entropy = cross_entropy(rows + stand_ins, both, share)
     if len(stand_ins.truth):
-        real_entropy = _cross_entropy(rows, both, share)
+        real_entropy = cross_entropy(rows, both, share)
     minima = _minimum_for_each_tail(earlier.counting(share), entropy, usable)
     values = [each.objective._replace(entropy=real_entropy).value(each.point) for each in minima]
     best = minima[np.add(values, _TAIL_HANDICAPS).argmin()]
@@ -81,10 +81,10 @@ def learn(
     untested = real.scored.sum() < _LEAST_REAL_SHARE * both.scored.sum()
     tail = _UNTESTED_TAIL if untested else best.objective.tail
     blend = _as_blend(point, both.margins, len(both.labels), tail)
-    return blend, _to_second_order(real.counting(share), real_entropy, minima).counting(1 / share)
+    return blend, to_second_order(real.counting(share), real_entropy, minima).counting(1 / share)
 
 
-def _cross_entropy(rows: HeldOut, whole: PastLoss, share: float) -> CrossEntropy:
+def cross_entropy(rows: HeldOut, whole: PastLoss, share: float) -> CrossEntropy:
     """The rows' part in the `whole` loss, multiplied by `share`."""
     smoothing = 1 / (share * whole.scored.sum() + 2)
     return CrossEntropy(rows, whole.margins, share, whole.slope.shape[1], smoothing)
@@ -121,7 +121,7 @@ def _as_blend(point: np.ndarray, margins: np.ndarray, classes: int, tail: float)
     return Blend(weights[:-1], bias if len(bias) else np.zeros(classes), tail, float(weights[-1]))
 
 
-def _to_second_order(past: PastLoss, entropy: CrossEntropy, minima: list[Minimum]) -> PastLoss:
+def to_second_order(past: PastLoss, entropy: CrossEntropy, minima: list[Minimum]) -> PastLoss:
     """The past loss plus the cross-entropy, expanded about each tail's minimum."""
     level, slope, curvature = past.level.copy(), past.slope.copy(), past.curvature.copy()
     for t, (objective, point, _) in enumerate(minima):

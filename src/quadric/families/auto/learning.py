@@ -18,7 +18,7 @@ from quadric.families.auto.past_loss import MOST_BIASED_CLASSES, PastLoss
 from quadric.families.auto.scoring import group_by_group, row_by_row
 from quadric.families.auto.stand_ins import stand_ins
 from quadric.families.folds import has_groups
-from quadric.families.training import Training
+from quadric.families.training import Seen, Training
 from quadric.moments import ClassMoments
 from quadric.moments.level_counts import LevelCounts
 from quadric.moments.removal import subtract
@@ -31,8 +31,8 @@ def learned(model: Training, past: PastLoss) -> tuple[Blend, PastLoss]:
     """The model's blend, and the loss of all its rows. `past` is of those before the sample's."""
     moments = model.scaled.moments
     past = past.over(moments.labels)
-    sample = _observations(model)
-    loss, new = _counted(past, sample, moments.count)
+    sample = observations(model)
+    loss, new = counted(past, sample, moments.count)
     members = Members.of(model, loss.units)
     scaled = members.scaled
     mature = _MATURE_ROWS + _MATURE_ROWS_PER_FEATURE * scaled.width
@@ -49,15 +49,23 @@ def blended(
     members: Members, priors: np.ndarray, rows: HeldOut, drawn: HeldOut, earlier: PastLoss
 ) -> tuple[Blend, PastLoss]:
     """`learn`, or a cautious blend unless rows of two classes have been held out."""
-    scored = (earlier.scored + (rows + drawn).class_totals(len(priors))) * priors
-    if np.count_nonzero(scored) < 2:
+    classes = blended_classes(earlier, rows + drawn, priors)
+    if not len(classes):
         return members.cautious_blend(), earlier
-    # A class without rows here would only ever be told to lower its bias.
-    classes = np.flatnonzero(scored if len(priors) <= MOST_BIASED_CLASSES else priors)
     return learn(rows.among(classes, priors), drawn.among(classes, priors), earlier, members.usable)
 
 
-def _observations(model: Training) -> Observations | None:
+def blended_classes(earlier: PastLoss, rows: HeldOut, priors: np.ndarray) -> np.ndarray:
+    """The classes that a blend is learned among: none, unless rows of two have been held out."""
+    scored = (earlier.scored + rows.class_totals(len(priors))) * priors
+    if np.count_nonzero(scored) < 2:
+        return np.empty(0, int)
+    # A class without rows here would only ever be told to lower its bias.
+    return np.flatnonzero(scored if len(priors) <= MOST_BIASED_CLASSES else priors)
+
+
+def observations(model: Seen) -> Observations | None:
+    """The model's sample, if it has one."""
     if (sample := model.sample) is None or not sample.rows.length:
         return None
     if sample.presence is not None:  # the latest rows are kept as they came, copies and all
@@ -65,7 +73,7 @@ def _observations(model: Training) -> Observations | None:
     return Observations.of(sample, 1 / model.scaled.weight_scale)
 
 
-def _counted(
+def counted(
     past: PastLoss, sample: Observations | None, count: np.ndarray
 ) -> tuple[PastLoss, np.ndarray]:
     """The past with the later rows among its observations, and their weight in each class."""

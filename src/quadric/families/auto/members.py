@@ -90,7 +90,10 @@ class Members:
         return np.append(usable_members(self.moments.scatter), bool(self.level_counts))
 
     def __getitem__(self, member: int) -> Regularisation:
-        pooling, shrinkage = MEMBERS[member]
+        return self.regularisation(*MEMBERS[member])
+
+    def regularisation(self, pooling: float, shrinkage: float) -> Regularisation:
+        """That of any member of the covariance family."""
         # A class of one row has no covariance of its own, and no left-out row to show it.
         each = pooling if pooling == 1 else np.where(self.scaled.freedom < 1, 1.0, pooling)
         plain = Regularisation.of(self.scaled, each, shrinkage, "unbiased", least_denominator=1)

@@ -47,9 +47,9 @@ class PastLoss:
     curvature: np.ndarray
 
     @classmethod
-    def none(cls, members: int) -> PastLoss:
+    def none(cls, members: int, tails: int = len(TAILS)) -> PastLoss:
         """The loss on no rows."""
-        arrays = {name: np.zeros(shape) for name, shape in _shapes(members, 0).items()}
+        arrays = {name: np.zeros(shape) for name, shape in _shapes(members, 0, tails).items()}
         return cls(labels=np.empty(0), maturity=1.0, **arrays)
 
     def saved(self) -> Record:
@@ -57,13 +57,13 @@ class PastLoss:
         return {field.name: getattr(self, field.name) for field in fields(self)}
 
     @classmethod
-    def restored(cls, record: Record, members: int) -> PastLoss:
+    def restored(cls, record: Record, members: int, tails: int = len(TAILS)) -> PastLoss:
         """The inverse of `saved`."""
         labels, signed = record["labels"], ("fits", "level", "slope", "curvature")
         require(labels.ndim == 1, "labels")
         arrays = {
             name: numbers(record, name, shape, least=-np.inf if name in signed else 0)
-            for name, shape in _shapes(members, len(labels)).items()
+            for name, shape in _shapes(members, len(labels), tails).items()
         }
         require(arrays["margins"].all() or not arrays["scored"].any(), "margins")
         return cls(labels=labels, maturity=numbers(record, "maturity", (), least=0), **arrays)
@@ -137,8 +137,8 @@ def _bias_count(classes: int) -> int:
     return classes if classes <= MOST_BIASED_CLASSES else 0
 
 
-def _shapes(members: int, classes: int) -> dict[str, tuple[int, ...]]:
-    tails, size = len(TAILS), members + _bias_count(classes)
+def _shapes(members: int, classes: int, tails: int) -> dict[str, tuple[int, ...]]:
+    size = members + _bias_count(classes)
     return dict.fromkeys((*_COUNTS, "scored"), (classes,)) | {
         "margins": (members,),
         "fits": (members,),

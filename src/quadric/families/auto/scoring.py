@@ -1,24 +1,44 @@
 """The members' held-out scores for the sampled rows, from which the blend is learned."""
 
 from collections.abc import Callable
+from typing import Protocol
 
 import numpy as np
 
 from quadric.data.batch import Batch
+from quadric.data.encoding import Encoding
 from quadric.estimation.copies import Observations
 from quadric.estimation.left_out import LeftOut
+from quadric.estimation.scaled import ScaledMoments
 from quadric.families.auto.blend import MOST_ROWS
 from quadric.families.auto.cross_entropy import HeldOut
-from quadric.families.auto.members import MEMBER_COUNT, Members
 from quadric.families.folds import folds_of_groups, inside_out
+from quadric.moments import ClassMoments
 from quadric.moments.sample import equal_share
 
 _MOST_SCORES = 1 << 21  # classes × rows of held-out scores, which Newton's method holds per member
 _GROUP_FOLDS = 5
 
 
+class Scorers(Protocol):
+    """The members of any blend. The default model's `Members` says what each of these is."""
+
+    @property
+    def encoding(self) -> Encoding: ...
+    @property
+    def moments(self) -> ClassMoments: ...
+    @property
+    def scaled(self) -> ScaledMoments: ...
+    @property
+    def units(self) -> np.ndarray: ...
+    @property
+    def usable(self) -> np.ndarray: ...
+    def scores(self, rows: np.ndarray) -> np.ndarray: ...
+    def scores_without(self, left: LeftOut, rows: np.ndarray) -> np.ndarray: ...
+
+
 def row_by_row(
-    members: Members, rows: Observations, worth: np.ndarray
+    members: Scorers, rows: Observations, worth: np.ndarray
 ) -> tuple[HeldOut, np.ndarray]:
     """Leave-one-out scores of a choice of the rows, and where those stand among them.
 
@@ -33,15 +53,15 @@ def row_by_row(
 
 
 def group_by_group(
-    members: Members,
+    members: Scorers,
     batch: Batch,
     worth: np.ndarray,
-    without: Callable[[np.ndarray], Members],
+    without: Callable[[np.ndarray], Scorers],
 ) -> HeldOut:
     """The same by members that are fitted `without` a fold's rows."""
     fold = folds_of_groups(batch, _GROUP_FOLDS)
     index, weights = _chosen(members, batch, np.ones(len(fold), bool))
-    codes, scores = batch.codes[index], np.zeros((MEMBER_COUNT, len(worth), len(index)))
+    codes, scores = batch.codes[index], np.zeros((len(members.usable), len(worth), len(index)))
     for each in np.unique(fold[index]):
         held, rest = fold[index] == each, without(fold == each)
         weights[held] *= rest.moments.count[codes[held]] > 0  # or no class is left to belong to
@@ -50,7 +70,7 @@ def group_by_group(
     return HeldOut.of(scores, codes, weights, worth)
 
 
-def _chosen(members: Members, batch: Batch, eligible: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _chosen(members: Scorers, batch: Batch, eligible: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The positions and weights of eligible rows: all, or some at equal steps through a class."""
     codes, weights = batch.codes, batch.row_weights()
     index = np.flatnonzero(eligible & (weights > 1e-6 * members.units[codes]))
