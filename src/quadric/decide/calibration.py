@@ -13,6 +13,7 @@ import numpy as np
 from quadric.data.labels import locate, union
 from quadric.decide.metric import HeldOut
 from quadric.decide.tail import BINS, LOG_SCORES, Tail, as_if_complete, bins_of, variance_of_roots
+from quadric.lazy import cached
 from quadric.saved import Record, numbers, require
 
 LEVELS = np.array([0.5, 0.25, 0.1, 0.05, 0.02, 0.01, 0.003, 0.001])
@@ -77,16 +78,17 @@ class Scores:
         changes = {name: (getattr(self, name).T * factors).T for name in _WEIGHTS}
         return replace(self, **changes, squares=self.squares * factors**2)
 
-    @property
+    @cached
     def weight(self) -> np.ndarray:
         """(K,), the sum of the weights."""
         return self.histogram.sum(axis=1) + self.departed
 
-    @property
+    @cached
     def rows(self) -> np.ndarray:
         """(K,), how many rows of equal weight would say as much."""
         return self._in_rows.weight
 
+    @cached
     def laws(self) -> tuple[np.ndarray, list[Tail | None], np.ndarray, np.ndarray]:
         """For each class: whether it agrees with the exact law, its tail if there are rows for one,
         the factor on its scores there, and the share of its rows that departed.
@@ -132,7 +134,7 @@ class Scores:
             getattr(result, name)[:] = numbers(record, name, getattr(result, name).shape, 0)
         return result
 
-    @property
+    @cached
     def _in_rows(self) -> Scores:
         return self.weighed(self.weight / np.where(self.squares > 0, self.squares, np.inf))
 
@@ -165,6 +167,8 @@ class Calibration:
 
     def among(self, labels: np.ndarray) -> Calibration:
         """The calibration of these classes, of which some may be new."""
+        if np.array_equal(labels, self.labels):
+            return self
         places, classes = locate(self.labels, labels), len(labels)
         shared, own = self.shared.placed(classes, places), self.own.placed(classes, places)
         covered = np.bincount(places[places >= 0], self.covered[places >= 0], classes)

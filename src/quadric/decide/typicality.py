@@ -7,20 +7,47 @@ Elsewhere a row is ranked among them. docs/alarms.md has the formulas.
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from quadric.data.batch import Batch
 from quadric.data.rows import Rows
-from quadric.decide.calibration import Calibration, Scores
+from quadric.decide.calibration import NO_CALIBRATION, Calibration, Scores
 from quadric.decide.law import Law
 from quadric.decide.metric import Metric, Metrics
 from quadric.estimation.left_out import LeftOut
 from quadric.estimation.scaled import ScaledMoments
 from quadric.lazy import cached
+from quadric.moments.statistics import Statistics
 
 _FEW_ROWS, _ROWS_TO_SWITCH = 30, 100
 _FEW_INCOMPLETE = 0.1
+_MOST_UNSCORED = 0.1
+
+
+class Recent(NamedTuple):
+    """A calibration that was worked out a little earlier, and the weight that was added since.
+
+    It spares a stream that scores each row before learning it from holding out its whole sample
+    every time. It is for the model whose `statistics` these are, and no other.
+    """
+
+    calibration: Calibration = NO_CALIBRATION
+    added: float = np.inf
+    statistics: Statistics | None = None
+
+    def after(self, later: Statistics, both: Statistics) -> Recent:
+        """For the statistics of `both` the earlier and the `later` rows, if those change little."""
+        added, earlier = self.added + float(later.moments.count.sum()), self.statistics
+        if earlier is None or added > _MOST_UNSCORED * both.moments.count.sum():
+            return NOT_RECENT
+        if earlier.moments.mean.shape != both.moments.mean.shape:
+            return NOT_RECENT
+        return Recent(replace(self.calibration, covered=both.moments.count), added, both)
+
+
+NOT_RECENT = Recent()
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,8 +81,10 @@ class Typicality:
         own = [metric for metric in self._own_metrics if self._has_own[metric.classes[0]]]
         calibration = self.calibration
         by_own = self._has_own | (calibration.shared.weight == 0)
-        scores = calibration.own.weighed(by_own) + calibration.shared.weighed(~by_own)
-        agrees, tails, widths, departed = scores.laws()
+        scores = calibration.shared
+        if by_own.any():
+            scores = calibration.own.weighed(by_own) + scores.weighed(~by_own)
+        agrees, tails, widths, departed = scores.laws
 
         def law(metric: Metric) -> Law:
             classes, inherited = metric.classes, calibration.inherited
@@ -101,7 +130,7 @@ class Typicality:
     @cached
     def _informed(self) -> bool:
         """Whether enough rows were held out, as they were unless the model is from an old file."""
-        rows = float((self._earlier.shared + self._earlier.own).rows.sum())
+        rows = float(self._earlier.shared.rows.sum() + self._earlier.own.rows.sum())
         if self.sample is not None:
             rows += float(self.sample.row_weights().sum()) * self.fitted.weight_scale
         return rows > 0 and rows >= min(_FEW_ROWS, self.fitted.total_freedom / 3)
@@ -159,7 +188,7 @@ class Typicality:
             left = self._left_out(block, sample.codes[part], weights[part])
             rest = np.minimum(scaled.count[left.codes], scaled.total_freedom) - left.weights
             usable, rows = (
-                (left.weights > 0) & (rest > 0.999),
+                (left.weights > 1e-6) & (rest > 0.999),
                 weights[part] * self.fitted.weight_scale,
             )
             for metric in metrics:
