@@ -104,6 +104,31 @@ def test_rows_of_types_and_units_are_left_out_with_a_note(read, saved, units):
     assert_clean(read(saved(f"{HEADER}\n{units}{BODY}"), "species"), "line 2: left out")
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"# by me, today, here, now\n#a,b,c,d\n{TEXT}",
+        f"# {TEXT.replace(',', ' ')}",
+        f"{TEXT[:-1]}\x1a",
+    ],
+    ids=["comments", "NumPy's header", "DOS's end"],
+)
+def test_what_other_programs_put_around_a_table_changes_nothing(read, saved, text):
+    assert read(saved(text), None, numbers_only=True).features == NAMES
+    assert_clean(read(saved(text), "species"))
+
+
+def test_a_space_that_may_group_thousands_is_not_guessed_to_separate(read, saved):
+    assert read(saved("mass\n3 750\n3 800\n"), None).rows.tolist() == [[3750], [3800]]
+    with pytest.raises(InputError, match="--separator"):
+        read(saved("body mass\n3 750\n3 800\n"), None)
+
+
+def test_a_repeated_header_is_named(read, saved):
+    with pytest.raises(InputError, match=r"line 32.*\n.*header is repeated"):
+        read(saved(TEXT * 2), "species")
+
+
 def test_words_in_the_first_row_of_a_known_class_are_mistakes_and_not_units(read, saved):
     with pytest.raises(InputError, match='line 2: "lost"'):
         read(saved(f"{HEADER}\nlost,lost,lost,Adelie\n{BODY}"), "species")

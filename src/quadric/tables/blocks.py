@@ -79,7 +79,7 @@ class Block:
 
     def backwards(self) -> Iterator[tuple[int, Record]]:
         """The rows that have something in them, from the last one up, each with its offset."""
-        end, blank = len(self.text), f' \t\r\n"\x1a{self.separator}'.encode()
+        end, blank = len(self.text), f' \t\r\n"{self.separator}'.encode()
         while before := len(self.text[:end].rstrip(blank)):
             start = _last_row_end(self.text, before, self.separator)
             line = self.line + line_ends(self.text[:start])
@@ -127,7 +127,7 @@ def blocks(name: str, chunks: Iterable[bytes], separator: str, line: int = 1) ->
             raise _unclosed(name, line)
     if (quote := _open_quote(text, len(text), separator)) is not None:
         raise _unclosed(name, line + line_ends(text[:quote]))
-    if text:
+    if text := text.removesuffix(b"\x1a"):  # with which DOS ends a file
         yield Block(name, text + b"\n", separator, line)
 
 

@@ -18,7 +18,7 @@ from quadric.tables.blocks import Block, Record, blocks, line_ends, with_last
 from quadric.tables.header import find_layout
 from quadric.tables.options import Options
 from quadric.tables.profile import Profile, Row
-from quadric.tables.separator import FEWEST_LINES, is_split_wrongly, likely_separator
+from quadric.tables.separator import FEWEST_LINES, check_split, likely_separator
 from quadric.tables.sources import SAMPLE_CELLS, SAMPLE_ROWS, Notes, Part, Source, part_rows
 from quadric.tables.streams import Stream
 from quadric.text import quoted, tidy
@@ -37,7 +37,7 @@ class CsvSource(Source):
         self.name, self._notes = name, notes
         self._stream = Stream(name, path, options.encoding)
         self.size, head = self._stream.size, self._head()
-        self._separator = options.separator or likely_separator(head)
+        self._separator = options.separator or likely_separator(name, head)
         text, records, whole = self._top(len(head) + 1)
         top = [[*map(tidy, cells)] for _, cells in records]
         self.header, self.has_header, units, first = find_layout(name, top, options)
@@ -48,11 +48,8 @@ class CsvSource(Source):
         lines = text.splitlines(keepends=True)
         self._first_line = records[first].line if first < len(records) else len(lines) + 1
         self._first_byte = sum(map(len, lines[: self._first_line - 1]))
-        if options.separator is None and is_split_wrongly(self.header, self.sample):
-            raise InputError(
-                f"{name}: it is unclear whether {quoted(self._separator)} separates the cells.\n"
-                "Give the separator with --separator."
-            )
+        if options.separator is None:
+            check_split(name, self._separator, self.header, self.sample)
         for at in units:
             self._leave_out(records[at], "units or types")
         if not self.has_header and options.header is None and not options.wanted:

@@ -27,7 +27,9 @@ def check_numbers(part: Part, columns: Sequence[int], names: Sequence[str], weig
     row, at = np.unravel_index(wrong.argmax(), wrong.shape)
     place, cell = part.locate(int(row), columns[at])
     cause, way_out = _why_not_a_number(cell, among_numbers=np.isfinite(numbers[:, at]).any())
-    if weighted and at == len(columns) - 1:
+    if cell == names[at]:
+        way_out = "If the header is repeated here, remove the row."
+    elif weighted and at == len(columns) - 1:
         way_out = "Give the row a weight of 0 or more."
         if not np.isinf(numbers[row, at]):
             cause = f"is a {'negative' if numbers[row, at] < 0 else 'missing'} weight"

@@ -32,7 +32,7 @@ def find_layout(name: str, top: Sequence[Row], options: Options) -> Layout:
     filled = [at for at, row in enumerate(top) if any(row)]
     if not filled:
         raise InputError(f"{name}: the file is empty.")
-    at = _widest_near_top(top, filled[:_MOST_TITLE_ROWS], options.wanted)
+    at = _widest_near_top(top, _below_comments(top, filled)[:_MOST_TITLE_ROWS], options.wanted)
     below = [each for each in filled if each > at]
     rows = [top[each] for each in below]
     header = _fitted(list(top[at]), rows, options)
@@ -44,6 +44,14 @@ def find_layout(name: str, top: Sequence[Row], options: Options) -> Layout:
         return Layout([f"column{i + 1}" for i in range(len(top[at]))], False, [], at)
     units = below[: _rows_of_units(profile)]
     return Layout(header, True, units, max([at, *units]) + 1)
+
+
+def _below_comments(rows: Sequence[Row], filled: list[int]) -> list[int]:
+    """The rows after those that start with "#". Right above numbers, such a row is the header."""
+    rest = [*dropwhile(lambda at: re.match(r"#(\s|\D\D)", " ".join(rows[at])), filled)]
+    if not rest or rest == filled:
+        return filled
+    return filled[-len(rest) - any(map(looks_numeric, rows[rest[0]])) :]
 
 
 def _widest_near_top(rows: Sequence[Row], filled: list[int], wanted: set[str]) -> int:

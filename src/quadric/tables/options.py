@@ -54,8 +54,8 @@ class Options:
     @cached
     def spelling(self) -> Spelling:
         """How cells are spelled. Columns that were asked for as numbers may hold true and false."""
-        missing = tuple(map(tidy, self.missing))
-        return Spelling(missing, self.decimal, truth=self.features is not None)
+        fixed = self.features is not None and (self.numbers_only or self.categories is not None)
+        return Spelling(tuple(map(tidy, self.missing)), self.decimal, truth=fixed)
 
     @cached
     def roles(self) -> list[str]:
