@@ -17,7 +17,7 @@ from quadric.data.schema import Schema
 from quadric.data.source import Mapped, Source
 from quadric.decide.calibration import NO_CALIBRATION, Calibration
 from quadric.decide.law import Law
-from quadric.decide.typicality import Typicality
+from quadric.decide.typicality import NOT_RECENT, Recent, Typicality
 from quadric.densities import Densities
 from quadric.errors import InputError
 from quadric.estimation.regularised import Estimate
@@ -47,6 +47,7 @@ class Learner(Saved):
         categorical: The columns that the user named as categories, which matters to a first table.
         robust: Whether `fit` sets aside the rows that stand clearly apart from their class.
         calibration: What rows that are gone said about typicality.
+        recent: A calibration that still serves for the sample too, if there is one.
         aside: The rows that the last `fit` set aside. They are never saved.
         remarks: Notes from the last pass over rows.
     """
@@ -57,6 +58,7 @@ class Learner(Saved):
     robust: bool = False
     statistics: Statistics = NO_STATISTICS
     calibration: Calibration = NO_CALIBRATION
+    recent: Recent = NOT_RECENT
     aside: SetAside = NOTHING_ASIDE
     remarks: tuple[str, ...] = ()
 
@@ -147,6 +149,7 @@ class Learner(Saved):
             self,
             statistics=statistics,
             calibration=self.calibration.faded(later.fading),
+            recent=self._recent.after(later, statistics),
             aside=NOTHING_ASIDE,
             remarks=tuple(remarks),
         )
@@ -230,6 +233,8 @@ class Learner(Saved):
     def typicalities(self) -> Typicality:
         """What gives p-values for rows of features."""
         own = not self.family.pooled
+        if self.recent.statistics is self.statistics:
+            return Typicality(self.scaled, None, self.recent.calibration, own, self.fading)
         return Typicality(self.scaled, self._features, self.calibration, own, self.fading)
 
     @property
@@ -307,7 +312,8 @@ class Learner(Saved):
 
     @property
     def _needs(self) -> Needs:
-        needs = replace(self.family.needs, sampled=True) if self.robust else self.family.needs
+        screens = self.robust and self.fading == 1
+        needs = replace(self.family.needs, sampled=True) if screens else self.family.needs
         return needs if self.forgetting is None else replace(needs, forgetting=self.fading)
 
     def _first_pass(self, source: Source, wishes: dict[str, Any]) -> Statistics:
@@ -340,6 +346,15 @@ class Learner(Saved):
         return self.family.estimate(
             ScaledMoments(moments, Encoding(schema).names, unused)
         ).gaussians
+
+    @property
+    def _recent(self) -> Recent:
+        """The calibration that `learn` may hand on: only one that has been needed already."""
+        if self.recent.statistics is self.statistics:
+            return self.recent
+        if "typicalities" in vars(self) and self.statistics.sample:
+            return Recent(self.typicalities.calibration, 0.0, self.statistics)
+        return NOT_RECENT
 
     @property
     def _features(self) -> Batch | None:
