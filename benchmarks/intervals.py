@@ -1,9 +1,9 @@
 """How often the 95% intervals of `quadric estimate` hold the truth when a column has gaps.
 
-python benchmarks/intervals.py [--only normal|resumed|real] [--repeats 2000]
+python benchmarks/intervals.py normal|resumed|real [--repeats 2000]
 
 Each line has the coverage of that column's mean, its deviation, and its correlation with the column
-on which the gaps may depend. Each repeat is a group of one table, as with --by.
+on which the gaps may depend. Repeats are groups of one table, as with --by.
 """
 
 import argparse
@@ -28,12 +28,15 @@ def coverage(population, sizes, share, way, repeats):
     standard = (population[:, 0] - population[:, 0].mean()) / population[:, 0].std()
     pull = SLOPES[way] * standard
     threshold = np.quantile(np.resize(pull, 10**6) + rng.normal(size=10**6), share)
-    for size in sizes:
-        chosen = rng.integers(len(population), size=size * repeats)
-        X = population[chosen]
-        X[pull[chosen] + rng.normal(size=len(X)) < threshold, 1] = np.nan
-        batch = Batch.of(X, np.arange(repeats).repeat(size))
-        found = posteriors(batch, lambda label, earlier=found: earlier.get(label, reference))[0]
+    # EM runs as long as the slowest group needs, which among many tiny ones is very long.
+    together = repeats if min(sizes) >= 30 else 1
+    for first in range(0, repeats, together):
+        for size in sizes:
+            chosen = rng.integers(len(population), size=size * together)
+            X = population[chosen]
+            X[pull[chosen] + rng.normal(size=len(X)) < threshold, 1] = np.nan
+            batch = Batch.of(X, first + np.arange(together).repeat(size))
+            found |= posteriors(batch, lambda label: found.get(label, reference))[0]
     intervals = (each.credible_intervals(separately=True) for each in found.values())
     low, high = np.moveaxis([_ends(each) for each in intervals], 2, 0)
     truth = [population[:, 1].mean(), population[:, 1].std(), np.corrcoef(population.T)[0, 1]]
@@ -51,12 +54,12 @@ def _ends(found):
 def cases(only):
     """Each line's title, population and file sizes."""
     normal = rng.multivariate_normal(np.zeros(3), 0.5 + 0.5 * np.eye(3), 10**6)
-    if only in (None, "normal"):
+    if only == "normal":
         yield from ((f"Normal, {size:,} rows", normal, [size]) for size in (30, 100, 1000))
-    if only in (None, "resumed"):
+    if only == "resumed":
         yield "Normal, 3 files of 100", normal, [100] * 3
         yield "Normal, 50 rows and 5 files of 10", normal, [50] + [10] * 5
-    if only in (None, "real"):
+    if only == "real":
         penguins = pd.read_csv(Path(__file__).parents[1] / "examples" / "penguins.csv")
         sizes = ["flipper_length_mm", "body_mass_g", "bill_length_mm"]
         adelie = penguins[penguins.species == "Adelie"][sizes].dropna().to_numpy()
@@ -66,7 +69,7 @@ def cases(only):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", choices=["normal", "resumed", "real"])
+    parser.add_argument("only", choices=["normal", "resumed", "real"])
     parser.add_argument("--repeats", type=int, default=2000)
     options = parser.parse_args()
     print("| Data | No gaps |", *(f"{share:.0%} {way} |" for share, way in GAPS))
