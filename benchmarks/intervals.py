@@ -36,7 +36,7 @@ def coverage(population, sizes, share, way, repeats):
             X = population[chosen]
             X[pull[chosen] + rng.normal(size=len(X)) < threshold, 1] = np.nan
             batch = Batch.of(X, first + np.arange(together).repeat(size))
-            found |= posteriors(batch, lambda label: found.get(label, reference))[0]
+            found |= posteriors(batch, lambda label, known=found: known.get(label, reference))[0]
     intervals = (each.credible_intervals(separately=True) for each in found.values())
     low, high = np.moveaxis([_ends(each) for each in intervals], 2, 0)
     truth = [population[:, 1].mean(), population[:, 1].std(), np.corrcoef(population.T)[0, 1]]

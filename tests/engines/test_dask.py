@@ -265,3 +265,10 @@ def test_moments_with_gaps_give_the_commands_intervals(table):
     assert_allclose(found.missing.cells, X.isna().sum())
     for ours, theirs in zip(found.credible_intervals(), expected.credible_intervals(), strict=True):
         assert_allclose(ours, theirs, rtol=1e-6)
+
+
+def test_groups_reach_the_default_models_sample(mixed):
+    model = q.dask.fit(
+        q.AutoDiscriminant(), split(mixed[FEATURES]), mixed.kind, groups=mixed["plot"]
+    )
+    assert len(np.unique(model.model_.sample.groups)) == 150

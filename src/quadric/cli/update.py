@@ -18,6 +18,7 @@ _MOST_LONE_CLASSES = 5000  # in one batch; fewer may yet repeat in the batches t
 @options.output("Save here, and leave MODEL as it is.")
 @options.as_json
 @options.weight
+@options.group
 @options.reading
 @options.deciding
 def update(
@@ -51,7 +52,7 @@ def update(
         earlier = models.load_model(path)
         applicable(earlier, **changes)
         with open_labelled(earlier, data, target, reading, strict=True) as rows:
-            model = earlier.learn(Mapped(rows, vetted), target)
+            model = earlier.learn(Mapped(rows, vetted), target, rows.group)
         new = locate(model.labels, earlier.labels) < 0
         if model.fading == 1:
             check_target(model.labels[new], round(model.moments.rows[new].sum()))
