@@ -17,7 +17,6 @@ from quadric.estimation.left_out import LeftOut
 from quadric.lazy import cached
 from quadric.passes.score import score_rows, unchanged
 
-_SAME_RANK = 1.3  # ranks cannot tell closer p-values apart, so `fit_predict` may follow `predict`
 _DEPARTURE_FACTOR = 4  # so departures add at most a quarter to any rate of alarms
 
 
@@ -111,7 +110,9 @@ class Law:
             else:
                 own = self._for_tail(k, tail, scores[index], known[index])
                 ranked, new = tail.chance_among_others(own), as_new[index]
-                chances[index] = np.where(new < _SAME_RANK * ranked, new, ranked)
+                # Ranks cannot tell close p-values apart, so `fit_predict` may follow `predict`.
+                close = new < np.minimum(1.3 * ranked, ranked + 0.02)
+                chances[index] = np.where(close, new, ranked)
         if (odd := np.flatnonzero(scores == np.inf)).size:  # they departed, or were never fitted
             own_share = 1.001 / self.metric.scaled.count[left.codes[odd]]
             others = np.maximum(self.departed[places[odd]] - own_share, 0)
