@@ -13,6 +13,7 @@ benchmarks/embeddings.py makes. Text columns become indicators. Sets count if a 
 import argparse
 import pickle
 import time
+import timeit
 import warnings
 from collections import defaultdict
 from functools import reduce
@@ -264,7 +265,7 @@ def contaminated(options):
     fits = OURS | {"`robust=False`": lambda train: ours(train, robust=False)}
     fits["`EllipticEnvelope`"], results, speedups = PEERS["`EllipticEnvelope`"], {}, []
     for name, X, y in read(options.paths):
-        if X.shape[1] > 60:  # MinCovDet takes minutes
+        if X.shape[1] > 60:  # MinCovDet is too slow
             continue
         for how in ("A cluster", "Scattered", "One cell"):
             rng = np.random.default_rng(options.seed)
@@ -290,9 +291,7 @@ def contaminated(options):
 
 
 def seconds(model, rows):
-    start = time.process_time()
-    model.fit(rows)
-    return time.process_time() - start
+    return min(timeit.repeat(lambda: model.fit(rows), timer=time.process_time, number=1, repeat=2))
 
 
 def main():

@@ -147,13 +147,15 @@ class Calibration:
 
     Attributes:
         covered: (K,), the count of the model's rows that the scores speak for.
-        inherited: A version 1 file's law of squared distances per dimension, if it had one.
+        unscored: Whether most of those rows came from a version 1 file, which has no scores.
+        inherited: Such a file's law of squared distances per dimension, if it had one.
     """
 
     labels: np.ndarray
     shared: Scores
     own: Scores
     covered: np.ndarray
+    unscored: bool = False
     inherited: Tail | None = None
 
     def __add__(self, other: Calibration) -> Calibration:
@@ -162,8 +164,8 @@ class Calibration:
         labels = union(self.labels, other.labels)[0]
         ours, theirs = self.among(labels), other.among(labels)
         shared, own = ours.shared + theirs.shared, ours.own + theirs.own
-        inherited = self.inherited or other.inherited
-        return Calibration(labels, shared, own, ours.covered + theirs.covered, inherited)
+        unscored, inherited = self.unscored or other.unscored, self.inherited or other.inherited
+        return Calibration(labels, shared, own, ours.covered + theirs.covered, unscored, inherited)
 
     def among(self, labels: np.ndarray) -> Calibration:
         """The calibration of these classes, of which some may be new."""
@@ -172,7 +174,7 @@ class Calibration:
         places, classes = locate(self.labels, labels), len(labels)
         shared, own = self.shared.placed(classes, places), self.own.placed(classes, places)
         covered = np.bincount(places[places >= 0], self.covered[places >= 0], classes)
-        return Calibration(labels, shared, own, covered, self.inherited)
+        return replace(self, labels=labels, shared=shared, own=own, covered=covered)
 
     def faded(self, factor: float) -> Calibration:
         """The calibration of rows whose weights were all multiplied by `factor`."""
@@ -188,6 +190,7 @@ class Calibration:
             "shared": _saved(self.shared),
             "own": _saved(self.own),
             "covered": self.covered,
+            "unscored": self.unscored,
             "inherited": tail and {"roots": tail.roots, "minus_log_p": tail.minus_log_p},
         }
 
@@ -198,7 +201,8 @@ class Calibration:
         if (tail := record["inherited"]) is not None:
             shape = (max(np.size(tail["roots"]), 2),)
             tail = Tail(numbers(tail, "roots", shape, 0), numbers(tail, "minus_log_p", shape, 0))
-        return cls(labels, shared, own, numbers(record, "covered", labels.shape, 0), tail)
+        covered = numbers(record, "covered", labels.shape, 0)
+        return cls(labels, shared, own, covered, bool(record["unscored"]), tail)
 
 
 NO_CALIBRATION = Calibration(np.empty(0), Scores.empty(0), Scores.empty(0), np.empty(0))

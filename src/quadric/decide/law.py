@@ -102,7 +102,9 @@ class Law:
         as_new = self.own_p_values(left.rows, left.codes)[0]
         if self.inherited:
             return as_new
-        (scores, ranks, spare), chances = self.metric.held_out(left), np.empty(len(left.codes))
+        with np.errstate(over="ignore", invalid="ignore"):  # a row that was set aside may be huge
+            scores, ranks, spare = self.metric.held_out(left)
+        chances = np.empty(len(scores))
         known, places = np.maximum(ranks, 1), np.searchsorted(self.classes, left.codes)
         for k, index in by_class(places):
             if (tail := self.tails[k]) is None:
@@ -113,7 +115,9 @@ class Law:
                 # Ranks cannot tell close p-values apart, so `fit_predict` may follow `predict`.
                 close = new < np.minimum(1.3 * ranked, ranked + 0.02)
                 chances[index] = np.where(close, new, ranked)
-        if (odd := np.flatnonzero(scores == np.inf)).size:  # they departed, or were never fitted
+        if (
+            odd := np.flatnonzero(~np.isfinite(scores))
+        ).size:  # they departed, or were never fitted
             own_share = 1.001 / self.metric.scaled.count[left.codes[odd]]
             others = np.maximum(self.departed[places[odd]] - own_share, 0)
             chances[odd] = np.minimum(as_new[odd], _DEPARTURE_FACTOR * others)

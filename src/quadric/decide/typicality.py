@@ -71,9 +71,11 @@ class Typicality:
         if self.sample is None:
             return self._earlier
         shared = self._updated(self._earlier.shared, self._shared_metrics).weighed(~self._has_own)
-        inherited = None if self._informed else self._earlier.inherited
         moments = self.fitted.moments
-        return Calibration(moments.labels, shared, self._own_scores, moments.count, inherited)
+        both = Calibration(moments.labels, shared, self._own_scores, moments.count)
+        if self._informed:
+            return both
+        return replace(both, unscored=True, inherited=self._earlier.inherited)
 
     @cached
     def laws(self) -> list[Law]:
@@ -130,6 +132,8 @@ class Typicality:
     @cached
     def _informed(self) -> bool:
         """Whether enough rows were held out, as they were unless the model is from an old file."""
+        if not self._earlier.unscored:
+            return True
         rows = float(self._earlier.shared.rows.sum() + self._earlier.own.rows.sum())
         if self.sample is not None:
             rows += float(self.sample.row_weights().sum()) * self.fitted.weight_scale

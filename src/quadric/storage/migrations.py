@@ -35,7 +35,8 @@ def from_version_1(old: Record) -> Record:
 def _calibration(old: Record | None, moments: Record) -> Record:
     """Version 1 kept no held-out scores, only a law where there was no exact one."""
     inherited = old and {"roots": old["distances"], "minus_log_p": old["surprises"]}
-    return {"shared": None, "own": None, "covered": moments["count"], "inherited": inherited}
+    scores = {"shared": None, "own": None, "covered": moments["count"]}
+    return scores | {"unscored": True, "inherited": inherited}
 
 
 def _moments(old: Record) -> Record:
