@@ -71,7 +71,7 @@ class TestWhatThePageSays:
     def test_few_wide_gaussian_training_rows_are_not_blamed_for_lying_close(self):
         rows = np.random.default_rng(0).normal(size=(30, 60))
         text = words(rendered(q.GaussianDetector().fit(rows), rows))
-        assert "far more typical than new rows" in text
+        assert "Only the single features are checked" in text
         assert "No clear departure" in text
 
     def test_many_sorted_training_rows_are_sampled_and_weighted_back(self):

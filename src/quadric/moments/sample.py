@@ -243,7 +243,7 @@ def _is_first(ordered: np.ndarray) -> np.ndarray:
 def row_hashes(rows: Rows, start: int, stop: int) -> np.ndarray:
     """47 bits for each row: a random linear form in its 32-bit words, then mixed."""
     sums, step = np.empty(stop - start, np.uint64), max(1, (1 << 15) // rows.width)
-    block = rows.block(start, stop) if rows.read is None else None
+    block = rows.block(start, stop) if rows.read is None and rows.device is HOST else None
     for first in range(0, stop - start, step):
         part = (
             block[first : first + step]
