@@ -19,6 +19,7 @@ if TYPE_CHECKING:
         NearestMean,
         QuadraticDiscriminant,
     )
+    from quadric.estimators.selector import StepwiseSelector
     from quadric.files import load, save
     from quadric.inference import (
         GammaPrecision,
@@ -50,6 +51,7 @@ __all__ = [
     "Quadric",
     "QuadricWarning",
     "RobbinsMonro",
+    "StepwiseSelector",
     "StudentT",
     "WishartPrecision",
     "load",
@@ -65,6 +67,7 @@ _HOMES = (
     "decide.boundary",
     "files",
     "estimators",
+    "estimators.selector",
 )
 _SUBMODULES = ("dask", "plot", "spark")
 

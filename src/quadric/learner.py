@@ -141,6 +141,7 @@ class Learner(Saved):
 
     def learn(self, source: Source, target: str | None = None, group: str | None = None) -> Self:
         """With a source's rows added. Incomplete ones take one step of EM."""
+        self._needs_rows("add rows to")
         later = source.fold(partial(Statistics.of, needs=self._needs))
         both = self.statistics + later.with_roles(target, group)
         densities = partial(self._gaussians, both.schema)
@@ -157,6 +158,8 @@ class Learner(Saved):
 
     def merge(self, other: Learner) -> Self:
         """Of the rows of both, each at its present weight, with this one's parameters."""
+        for each in self, other:
+            each._needs_rows("merge")
         if self.name != other.name:
             raise InputError(f"Cannot merge a {self.name} model with a {other.name} one.")
         return replace(
@@ -171,6 +174,7 @@ class Learner(Saved):
 
     def unlearn(self, batch: Batch) -> Self:
         """Without these rows, of which any that were set aside are passed over."""
+        self._needs_rows("remove rows from")
         if self.fading < 1:
             raise InputError("Cannot unlearn under forgetting: the rows' weights have changed.")
         statistics = self.statistics.without(batch := self.aside.screen.kept(batch))
@@ -206,6 +210,11 @@ class Learner(Saved):
     def labels(self) -> np.ndarray:
         """The classes, sorted."""
         return self.statistics.moments.labels
+
+    @property
+    def given(self) -> bool:
+        """Whether the moments are parameters that the user gave, with no rows behind them."""
+        return not self.statistics.moments.rows.any()
 
     @property
     def fading(self) -> float:
@@ -276,6 +285,13 @@ class Learner(Saved):
             "calibration": self.typicalities.calibration.saved(),
             "remarks": self.remarks,
         }
+
+    def _needs_rows(self, action: str) -> None:
+        if self.given:
+            raise InputError(
+                f"Cannot {action} a model whose parameters were given. For beliefs that rows "
+                "update, use BayesianDiscriminant with a prior."
+            )
 
     def _holding(self, record: Record, statistics: Statistics) -> Self:
         """With the rest of what `saved` wrote."""

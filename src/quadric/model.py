@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from quadric.data.batch import Batch
+from quadric.data.device import to_host
 from quadric.data.labels import Spellings, check_target, position, shown_order
 from quadric.data.parameters import check_share
 from quadric.data.rows import Rows, as_rows
@@ -17,6 +18,7 @@ from quadric.data.source import Source
 from quadric.decide.boundary import Quadric
 from quadric.decide.decider import Decider
 from quadric.decide.decisions import Decisions, class_costs, class_priors, outcomes
+from quadric.decide.explanations import Explanation, explain, rivals
 from quadric.decide.projection import Projection
 from quadric.errors import InputError
 from quadric.estimation.frequencies import Frequencies
@@ -158,6 +160,15 @@ class Model(Learner):
         """The surface between two classes."""
         pair = position(first, self.labels), position(second, self.labels)
         return Quadric(self.rule.quadrics, pair, self.labels, self.encoding)
+
+    def explain(
+        self, rows: Rows, a: np.ndarray | int | None = None, b: int | None = None
+    ) -> Explanation:
+        """Why class `a` scores above `b`. They are positions, and default to each row's best."""
+        pairs = rivals(to_host(self.rule.scores(rows)), a, b)
+        parts = explain(self.family.explainer(self, self.rule), rows, pairs, self.priors)
+        first, second = self.labels[pairs]
+        return Explanation(*parts, first, second, self.schema.shown_names)
 
     def typicality(self, rows: Rows) -> np.ndarray:
         """Rows × classes: the chance that a new row of that class lies farther out."""

@@ -37,22 +37,23 @@ def remote_moments(source: Source) -> Moments:
     return found[NO_LABELS[0]]
 
 
-def posteriors(
-    source: Source, prior_of: Callable[[Any], NormalWishart]
-) -> tuple[dict[Any, NormalWishart], list[str]]:
+def posteriors(source: Source, prior_of: Callable[[Any], Any]) -> tuple[dict[Any, Any], list[str]]:
     """The posterior of each class that has rows, given the prior of each label, and notes."""
     source = Mapped(source, _without_blank_rows)
     first = source.fold(lambda batch: Statistics.of(batch, Needs()))
     observed, lent = observed_weights(first, source), set()
     for k in np.flatnonzero(observed.max(axis=1, initial=0) > first.moments.count):
         label = first.moments.labels[k : k + 1]
-        if _too_few(observed[k], prior := prior_of(label[0])):
+        prior = prior_of(label[0])
+        if isinstance(prior, NormalWishart) and _too_few(observed[k], prior):
             first = replace(first, moments=first.moments + _as_rows(prior, label))
             observed[k] += prior.strength
             lent.add(label[0])
     found, notes = _completed(first, source, observed, _likeliest_if_any, 1e-7)
     return {
-        label: (_after_lending if label in lent else NormalWishart.update)(prior_of(label), moments)
+        label: _after_lending(prior_of(label), moments)
+        if label in lent
+        else prior_of(label).update(moments)
         for label, moments in found.items()
     }, notes
 

@@ -24,6 +24,7 @@ from quadric.moments.removal import PrecisionLost, subtract
 from quadric.moments.sample import Sample
 
 _MOST_PROBABILITIES = 1 << 22
+_MOST_CONFUSED = 1000  # classes
 _REFITTING_WORK = 1e9  # multiplications that are spent on holding groups out one by one
 _HARMLESS_COPIES = 0.02  # as a share of the weight
 
@@ -32,6 +33,7 @@ class Performance(NamedTuple):
     """Held-out error and log-loss, from that many rows; `sampled` if there were more.
 
     `groups` is the number of groups that were held out whole, if the rows had any.
+    `confusion` is the weight of each true class (K) by its prediction (K), of all the rows.
     """
 
     error: float
@@ -39,6 +41,7 @@ class Performance(NamedTuple):
     rows: int
     sampled: bool
     groups: int | None
+    confusion: np.ndarray | None
 
 
 class Scored(NamedTuple):
@@ -52,9 +55,21 @@ class Scored(NamedTuple):
     weights: np.ndarray
     sampled: bool
 
+    def choices(self, model: Model) -> np.ndarray:
+        """Each row's class, if the model had to decide."""
+        return replace(model.rule, reject=None).decide(self.probabilities.T)
+
     def wrong(self, model: Model) -> np.ndarray:
-        """Which rows the model would decide wrongly, if it had to decide."""
-        return replace(model.rule, reject=None).decide(self.probabilities.T) != self.batch.codes
+        """Which of those choices are wrong."""
+        return self.choices(model) != self.batch.codes
+
+    def confusion(self, model: Model) -> np.ndarray | None:
+        """(K, K), true × chosen; None if that is too large."""
+        if (classes := len(model.labels)) > _MOST_CONFUSED:
+            return None
+        counts = np.zeros((classes, classes))
+        np.add.at(counts, (self.batch.codes, self.choices(model)), self.weights)
+        return counts
 
     def trials(self, model: Model) -> float:
         """How many independent rows would give an error as precise as theirs."""
@@ -75,22 +90,27 @@ def leave_one_out(model: Model, batch: Batch) -> np.ndarray:
 
     Rows in groups are scored by fits to the batch's other groups.
     """
-    batch = _checked(model, batch).among(model.labels).aged(model.fading)
-    if has_groups(batch):
-        return _by_groups(model, batch)
-    return _row_by_row(model, batch)
+    kept = _checked(model, model.aside.screen.kept(batch)).among(model.labels).aged(model.fading)
+    if has_groups(kept):
+        return _by_groups(model, kept)
+    return _with_outliers(model, kept, _row_by_row(model, kept))
 
 
 def held_out(model: Model, batch: Batch) -> np.ndarray:
     """`leave_one_out` with each row's copies out too, for rows as aged and coded as the model's."""
-    if has_groups(batch):
-        return _by_groups(model, batch)
-    if model.family.leaves_copies_in:
-        once, place = distinct(batch)
-        rows = Observations.of(once, one := 1 / model.scaled.weight_scale)
-        if np.maximum(rows.removed - one, 0).sum() > _HARMLESS_COPIES * rows.removed.sum():
-            return by_folds(model, rows, folds_of_rows(model, once, _folds(model, once)))[place]
-    return _row_by_row(model, batch)
+    kept = model.aside.screen.kept(batch)
+    if has_groups(kept):
+        return _by_groups(model, kept)
+    return _with_outliers(model, kept, _without_copies(model, kept))
+
+
+def flattery(model: Model) -> list[str]:
+    """A note if holding the training rows out of the fit does not make them new to the model."""
+    note = (
+        "The columns were selected on these rows, so these figures flatter the model. "
+        "The error that fit prints holds the selection out too."
+    )
+    return [note] * model.schema.selected
 
 
 def scored(model: Model, sample: Sample) -> Scored:
@@ -112,7 +132,23 @@ def performance(model: Model) -> Performance | None:
     rows = len(weights) if sampled else round(model.moments.rows.sum())
     groups = int(group_numbers(batch).max()) + 1 if has_groups(batch) else None
     error, log_loss = np.average([found.wrong(model), loss], axis=1, weights=weights)
-    return Performance(float(error), float(log_loss), rows, sampled, groups)
+    return Performance(float(error), float(log_loss), rows, sampled, groups, found.confusion(model))
+
+
+def _with_outliers(model: Model, kept: Batch, found: np.ndarray) -> np.ndarray:
+    """The rows that a robust fit set aside were never in it, and are scored as new ones."""
+    if model.aside.outliers and len(aside := np.flatnonzero(kept.row_weights() == 0)):
+        found[aside] = model.rule.probabilities(kept.taken(aside).rows)
+    return found
+
+
+def _without_copies(model: Model, batch: Batch) -> np.ndarray:
+    if model.family.leaves_copies_in:
+        once, place = distinct(batch)
+        rows = Observations.of(once, one := 1 / model.scaled.weight_scale)
+        if np.maximum(rows.removed - one, 0).sum() > _HARMLESS_COPIES * rows.removed.sum():
+            return by_folds(model, rows, folds_of_rows(model, once, _folds(model, once)))[place]
+    return _row_by_row(model, batch)
 
 
 def _row_by_row(model: Model, batch: Batch) -> np.ndarray:
@@ -148,6 +184,10 @@ def _is_all(model: Model, batch: Batch) -> bool:
 
 def _checked(model: Model, batch: Batch) -> Batch:
     """The batch, unless its rows are plainly not among those that the model learned."""
+    if model.given:
+        raise InputError(
+            "This model's parameters were given, so no row is in it. Use predict_proba."
+        )
     moments = ClassMoments.of(model.encoding.batch(batch), model.moments.structure)
     if moments is not None and model.fading == 1 and not model.moments.incomplete.any():
         try:

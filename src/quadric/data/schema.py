@@ -21,6 +21,7 @@ class Schema:
         names: Known if the rows came as a table. Later tables are matched by them.
         categories: The columns that are not numbers, by position.
         target, group: The names of the columns that held the labels and the groups.
+        candidates: If the columns were selected for separating these rows, from how many.
     """
 
     width: int
@@ -28,6 +29,7 @@ class Schema:
     categories: dict[int, Category] = field(default_factory=dict)
     target: str | None = None
     group: str | None = None
+    candidates: int = 0
 
     @classmethod
     def of(cls, rows: Rows) -> Schema:
@@ -56,6 +58,11 @@ class Schema:
                     f"gaps: {listed(levels[each] for each in unseen)}."
                 )
         return notes
+
+    @property
+    def selected(self) -> bool:
+        """Whether other columns were passed over for separating the rows less well."""
+        return self.candidates > self.width
 
     @property
     def shown_names(self) -> tuple[str, ...]:
@@ -98,7 +105,8 @@ class Schema:
         """The schema of these rows and of later ones."""
         categories = {at: each | other.categories[at] for at, each in self.categories.items()}
         target, group = self.target or other.target, self.group or other.group
-        return Schema(self.width, self.names, categories, target, group)
+        candidates = max(self.candidates, other.candidates)
+        return Schema(self.width, self.names, categories, target, group, candidates)
 
     def saved(self) -> Record:
         """The schema's record."""
@@ -106,7 +114,7 @@ class Schema:
             {"column": at, "levels": each.levels, "counted": each.counted}
             for at, each in self.categories.items()
         ]
-        roles = {"target": self.target, "group": self.group}
+        roles = {"target": self.target, "group": self.group, "candidates": self.candidates}
         return {"width": self.width, "names": self.names, "categories": categories} | roles
 
     @classmethod
@@ -120,7 +128,8 @@ class Schema:
             for each in record["categories"]
         }
         require(all(isinstance(at, int) and 0 <= at < width for at in categories), "categories")
-        return cls(width, restored_names(record, width), categories, target, group)
+        require(isinstance(candidates := record.get("candidates", 0), int), "candidates")
+        return cls(width, restored_names(record, width), categories, target, group, candidates)
 
 
 def restored_names(record: Record, width: int | None) -> Names:

@@ -9,11 +9,14 @@ from sklearn.base import ClassifierMixin, clone
 from sklearn.utils import column_or_1d
 
 from quadric.analysis.held_out import leave_one_out
+from quadric.analysis.importances import importances
+from quadric.analysis.summary import Summary
 from quadric.data.batch import Batch
 from quadric.data.device import HOST, Array, beside, to_host
-from quadric.data.labels import locate
+from quadric.data.labels import locate, position
 from quadric.data.rows import Data
 from quadric.decide.boundary import Quadric
+from quadric.decide.explanations import Explanation
 from quadric.errors import InputError
 from quadric.estimators.base import GaussianEstimator
 from quadric.model import Model
@@ -134,6 +137,19 @@ class GaussianClassifier(ClassifierMixin, GaussianEstimator[Model]):
             a, b = model.labels
         return model.boundary(a, b)
 
+    def explain(self, X: Data, a: Any = None, b: Any = None) -> Explanation:
+        """Each column's `contributions` (n, columns) to score(a) − score(b), and the `baseline`.
+
+        The classes default to each row's best and second best.
+        """
+        model = self.model_
+        first, second = (None if c is None else position(c, model.labels) for c in (a, b))
+        return model.explain(self._rows(X), first, second)
+
+    def summary(self) -> Summary:
+        """The tables and tests of a discriminant analysis. It prints as text."""
+        return Summary(self.model_)
+
     def typicality(self, X: Data) -> Array:
         """p-values, (n, K): the chance that a new row of each class lies farther from its mean."""
         return beside(X, self.model_.typicality(self._rows(X)))
@@ -146,12 +162,17 @@ class GaussianClassifier(ClassifierMixin, GaussianEstimator[Model]):
     @property
     def class_count_(self) -> np.ndarray:
         """Each class's total weight, (K,)."""
-        return self.model_.moments.count.copy()
+        return self.model_.moments.count * (not self.model_.given)
 
     @property
     def priors_(self) -> np.ndarray:
         """The prior probabilities in use, (K,)."""
         return self.model_.priors.copy()
+
+    @property
+    def feature_importances_(self) -> np.ndarray:
+        """The typical size of each column's contribution to the scores, as shares of 1."""
+        return importances(self.model_)
 
     @property
     def means_(self) -> np.ndarray:

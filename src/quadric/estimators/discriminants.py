@@ -11,6 +11,7 @@ from quadric.data.device import Array
 from quadric.data.rows import Data
 from quadric.decide.projection import Projection, transform
 from quadric.estimators.classifier import GaussianClassifier
+from quadric.estimators.given import TextbookClassifier
 from quadric.families.auto.family import Auto
 from quadric.families.auto.members import MEMBERS
 from quadric.families.bayesian import Bayesian
@@ -44,7 +45,7 @@ class AutoDiscriminant(GaussianClassifier):
         return "\n".join(self.model_.description)
 
 
-class QuadraticDiscriminant(GaussianClassifier):
+class QuadraticDiscriminant(TextbookClassifier):
     """A Gaussian for each class, with a covariance of its own.
 
     Args:
@@ -92,7 +93,7 @@ class QuadraticDiscriminant(GaussianClassifier):
         return np.array(np.broadcast_to(covariances, (len(self.classes_), *covariances.shape[1:])))
 
 
-class LinearDiscriminant(ClassNamePrefixFeaturesOutMixin, TransformerMixin, GaussianClassifier):
+class LinearDiscriminant(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TextbookClassifier):
     """A Gaussian for each class, all with one covariance, so that boundaries are hyperplanes.
 
     Args:
@@ -224,7 +225,7 @@ class NaiveBayes(GaussianClassifier):
         return np.divide(1, precisions, out=np.zeros(precisions.shape), where=precisions > 0)
 
 
-class NearestMean(GaussianClassifier):
+class NearestMean(TextbookClassifier):
     """The class whose mean is nearest, in the user's units. `priors` default to equal ones."""
 
     unfitted = Model(Nearest())

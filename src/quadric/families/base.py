@@ -13,6 +13,7 @@ from quadric.data.batch import Batch
 from quadric.data.rows import columns_named
 from quadric.data.source import Source
 from quadric.decide.decider import Decider
+from quadric.decide.explanations import Explainer, explainer_of
 from quadric.decide.projection import Projection, project
 from quadric.decide.rule import Rule
 from quadric.estimation.diagonal import independent
@@ -88,6 +89,10 @@ class Family(ABC):
         else:
             shared = independent(scaled, np.ones((1, scaled.width)))
         return project(shared, model.priors)
+
+    def explainer(self, model: Training, rule: Decider) -> Explainer:
+        """What shares the `rule`'s scores out among the columns."""
+        return explainer_of(rule, model.encoding, model.scaled.overall_mean)
 
     def left_out(self, model: Training) -> Callable[[LeftOut], tuple[np.ndarray, np.ndarray]]:
         """Gives rows' log densities had each been left out, and which need a literal refit."""
