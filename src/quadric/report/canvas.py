@@ -81,10 +81,16 @@ def caption(ax: Axes, title: str, x: str, y: str) -> None:
 
 
 def legend(ax: Axes, handles: Sequence[Any], labels: Sequence[str], place: str = "best") -> None:
-    """A legend at `place`, or beside the axes if it is long."""
+    """A legend at `place`, which may be "below" the axes; or beside them if it is long."""
     where: dict[str, Any] = {"loc": place}
     if len(labels) > 6:
         where = {"loc": "upper left", "bbox_to_anchor": (1, 1), "frameon": False}
+    elif place == "below":
+        offset_copy = require("matplotlib.transforms").offset_copy
+        under_label = offset_copy(ax.transAxes, ax.figure, y=-30, units="points")
+        where = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "bbox_transform": under_label}
+        columns = max(1, 64 // (8 + max(map(len, labels))))
+        where |= {"ncols": columns, "frameon": False, "columnspacing": 1, "handletextpad": 0.2}
     # Older matplotlib drops labels that begin with an underscore.
     box = ax.legend(handles, ["x"] * len(labels), fontsize="small", **where)
     style = typed(labels)

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from quadric.analysis.sums_of_squares import shares_between
 from quadric.data.rows import as_rows
 from quadric.model import Model
 from quadric.report.thinning import Drawn
@@ -25,7 +26,7 @@ class Importance(NamedTuple):
 
 def importances(model: Model, drawn: Drawn) -> list[Importance]:
     """The columns by how much the log-loss rises when each in turn is integrated out."""
-    moments, shares = model.moments, _shares_between(model)
+    moments, shares = model.moments, shares_between(model)
     tried = np.argsort(-shares, kind="stable")[: min(MOST_TRIED, np.count_nonzero(shares >= 0))]
     work = MOST_TRIED * len(model.labels) * (200 * moments.width + moments.scatter.values[0].size)
     known = np.flatnonzero(np.append(model.priors, 0)[drawn.codes] > 0)
@@ -42,20 +43,3 @@ def importances(model: Model, drawn: Drawn) -> list[Importance]:
     names, plain = model.schema.shown_names, loss([])
     found = [Importance(j, names[j], shares[j], loss([j]) - plain) for j in tried]
     return sorted(found, key=lambda each: -each.rise)
-
-
-def _shares_between(model: Model) -> np.ndarray:
-    """For each column, its own share or that of its most telling level; −1 if it is constant."""
-    scaled, shares = model.scaled, np.full(model.schema.width, -1.0)
-    between = scaled.count @ scaled.apart**2
-    within = model.moments.scatter.diagonal.sum(axis=0)[scaled.live] * scaled.weight_scale
-    np.maximum.at(
-        shares, model.encoding.columns[scaled.live], between / (between + within / scaled.scale**2)
-    )
-    for at in model.frequencies.counted:
-        counts = model.frequencies.counts[at]
-        sizes, totals = np.maximum(counts.sum(axis=1), 1e-300), counts.sum(axis=0)
-        squared_mean = totals**2 / sizes.sum()
-        explained = (counts**2 / sizes[:, None]).sum(axis=0) - squared_mean
-        shares[at] = np.max(explained / np.maximum(totals - squared_mean, 1e-9), initial=-1)
-    return shares

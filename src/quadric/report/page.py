@@ -12,6 +12,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from quadric import __version__
+from quadric.analysis.held_out import flattery
+from quadric.analysis.summary import Summary
+from quadric.analysis.summary_tables import Table, tables
 from quadric.data.batch import Batch
 from quadric.errors import InputError
 from quadric.learner import Learner
@@ -20,7 +23,7 @@ from quadric.report import canvas, plane
 from quadric.report.curves import draw_calibration, draw_confusion, draw_roc
 from quadric.report.evaluation import Evaluation, Tally
 from quadric.report.importance import MOST_TRIED, Importance, importances
-from quadric.report.oddities import Oddities, draw_shapes, flattered, shapes
+from quadric.report.oddities import Oddities, draw_shapes, shapes
 from quadric.report.regions import draw_regions
 from quadric.report.survey import Survey, survey
 from quadric.report.views import discriminant_view, few
@@ -58,6 +61,8 @@ def render(model: Learner, batches: Callable[[], Iterable[Batch]], title: str) -
             "boundaries": _boundaries(classifier, evaluation),
             "features": importances(classifier, drawn),
             "blend": classifier.description,
+            "flattery": flattery(classifier) * training,
+            "statistics": _statistics(classifier),
         }
     template = files(__package__).joinpath("page.html").read_text(encoding="utf-8")
     environment = jinja.Environment(autoescape=True, undefined=jinja.StrictUndefined)
@@ -72,14 +77,14 @@ def render(model: Learner, batches: Callable[[], Iterable[Batch]], title: str) -
         settings=_chosen(model),
         names=model.schema.shown_names,
         training=training,
-        flattered=flattered(model, training),
         total=drawn.total,
         sampled=len(drawn.codes),
         views=_views(model, rows, content["features"]),
         most_tried=MOST_TRIED,
         oddities=oddities,
         shapes=found,
-        shapes_picture=_picture(draw_shapes, found, model.labelled),
+        shapes_picture=any(shape.exact for shape in found)
+        and _picture(draw_shapes, found, model.labelled),
     )
 
 
@@ -120,6 +125,15 @@ def _boundaries(model: Model, evaluation: Evaluation) -> list[str]:
         except InputError as error:
             lines.append(str(error))
     return list(dict.fromkeys(lines))
+
+
+def _statistics(model: Model) -> tuple[list[Table], list[str]]:
+    """The summary's tables and notes."""
+    try:
+        summary = Summary(model)
+    except InputError as error:
+        return [], [str(error)]
+    return tables(summary), summary.notes
 
 
 def _chosen(model: Learner) -> dict[str, str]:

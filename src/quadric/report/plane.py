@@ -24,6 +24,7 @@ class Plane:
         points: (n, 2), the rows that the plane was made for; NaN if one cannot be placed.
         discriminants: How many of the axes are discriminants, which depend on the rows' classes.
         held_out: Whether each point is placed by discriminants that were fitted without it.
+        simulated: Whether the points are draws from the model.
     """
 
     origin: np.ndarray
@@ -35,6 +36,7 @@ class Plane:
     title: str
     discriminants: int = 0
     held_out: bool = False
+    simulated: bool = False
 
 
 def of_features(
@@ -65,8 +67,8 @@ def of_discriminants(model: Learner, rows: np.ndarray) -> Plane:
     scaled, width = model.scaled, model.moments.width
     if np.isnan(rows).any():
         rows = model.filled(rows)
-    scalings = _discriminants(model)
-    names = [f"Discriminant {at + 1}" for at in range(scalings.shape[1])]
+    scalings, shares = _discriminants(model)
+    names = [f"Discriminant {at} ({share:.1%})" for at, share in enumerate(shares, 1)]
     centred = rows - scaled.overall_mean
     if wanted := 2 - len(names):
         scalings = np.column_stack([scalings, _components(model, centred, scalings, wanted)])
@@ -85,12 +87,12 @@ def of_discriminants(model: Learner, rows: np.ndarray) -> Plane:
     return Plane(origin, scalings, origin, basis, points, (names[0], names[1]), title, 2 - wanted)
 
 
-def _discriminants(model: Learner) -> np.ndarray:
-    """(d, at most 2)."""
+def _discriminants(model: Learner) -> tuple[np.ndarray, np.ndarray]:
+    """(d, at most 2), and each one's share of the variance between the classes."""
     if not isinstance(model, Model) or not model.scaled.width:
-        return np.empty((model.moments.width, 0))
+        return np.empty((model.moments.width, 0)), np.empty(0)
     count = min(2, np.count_nonzero(model.priors) - 1, model.scaled.width)
-    return model.projection.scalings[:, :count]
+    return model.projection.scalings[:, :count], model.projection.ratios[:count]
 
 
 def _components(model: Learner, rows: np.ndarray, known: np.ndarray, count: int) -> np.ndarray:

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from quadric.analysis import given
 from quadric.data.batch import Batch
 from quadric.data.rows import Data
 from quadric.errors import InputError
@@ -22,10 +24,12 @@ if TYPE_CHECKING:
 
     from quadric.estimators.base import GaussianEstimator
 
+_SIMULATED_ROWS = 300
+
 
 def boundary(
     model: GaussianEstimator,
-    X: Data,
+    X: Data = None,
     y: Data = None,
     *,
     features: Sequence[str | int] | None = None,
@@ -35,12 +39,17 @@ def boundary(
     """Rows (n, d) with labels (n,), each class's 95% ellipse, and the model's boundaries.
 
     Args:
-        model: Any fitted classifier, or a detector, which needs no `y`.
+        model: Any fitted classifier, or a detector, which needs no `y`. A model
+            `from_parameters` needs no rows, and then draws some.
         features: Two columns, by name or position. The boundary is then the model's for rows that
             have only these. By default a model of more than two is drawn in the discriminant plane.
         at: With `features`, a row (d,) at which to fix the other features instead.
     """
     core = _core(model)
+    if simulated := X is None:
+        if not (isinstance(core, Model) and core.given):
+            raise InputError("A fitted model's plot needs rows, X.")
+        X, y = given.draw(core, _SIMULATED_ROWS, rng=0)
     if y is None and core.labelled:
         raise InputError("A classifier's plot needs the labels, y.")
     if features is None and at is not None:
@@ -53,7 +62,7 @@ def boundary(
         fixed = None if at is None else core.encoding.rows(core.schema.rows(at)).on_host(0, 1)[0]
         drawn, chosen = few(core, rows.drawn), range(width) if features is None else features
         view = plane.of_features(core, core.encoding.block(drawn.values), chosen, fixed)
-    return draw_regions(canvas.axes(ax), core, view, drawn)
+    return draw_regions(canvas.axes(ax), core, replace(view, simulated=simulated), drawn)
 
 
 def roc(

@@ -17,6 +17,7 @@ from quadric.learner import Learner
 from quadric.model import Model
 from quadric.moments import ClassMoments
 from quadric.report import canvas
+from quadric.report.loadings import draw_loadings
 from quadric.report.plane import Plane
 from quadric.report.thinning import Drawn
 
@@ -50,16 +51,22 @@ def draw_regions(ax: Axes, model: Learner, plane: Plane, drawn: Drawn) -> Axes:
     entries = _scatter(ax, model, points[placed], drawn.codes[placed], named)
     for k in named:
         ax.plot(*outlines[k].T, color=canvas.colour(k), linewidth=1.2, gid="ellipse")
+    if plane.discriminants:
+        _mark_centroids(ax, outlines, named)
+        draw_loadings(ax, model, plane, limits)
     entries += _shade(ax, model, plane, limits)
     if entries:
-        canvas.legend(ax, *zip(*entries, strict=True))
+        handles, labels = zip(*entries, strict=True)
+        canvas.legend(ax, handles, labels, "below")
     ax.set(xlim=limits[0], ylim=limits[1])
     shown = np.count_nonzero(((points >= limits[:, 0]) & (points <= limits[:, 1])).all(axis=1))
     remarks = [f"{shown:,} of {drawn.total:,} rows" if shown < drawn.total else f"{shown:,} rows"]
-    remarks[0] += ", each held out" * plane.held_out
+    remarks[0] += ", each held out" * plane.held_out + ", simulated" * plane.simulated
     remarks.append(f"bars of ±{_RADIUS:.1f} standard deviations" if one_feature else "95% ellipses")
     if len(named) < np.count_nonzero(model.moments.count):
         remarks[-1] += f" of the {len(named)} largest of {classes:,} classes"
+    if plane.discriminants:
+        remarks[-1] += "\nlarge marks: centroids; arrows: loadings"
     x, y = map(canvas.short, plane.names)
     canvas.caption(ax, f"{plane.title}\n{'; '.join(remarks)}", x, y)
     return ax
@@ -80,6 +87,13 @@ def _ellipses(model: Learner, plane: Plane, drawn: Drawn) -> np.ndarray:
     circle = _RADIUS * np.column_stack([np.cos(angles), np.sin(angles)])
     outlines = (circle * np.sqrt(np.maximum(variances, 0))[:, None]) @ turns.mT
     return centres[:, None] + outlines
+
+
+def _mark_centroids(ax: Axes, outlines: np.ndarray, named: np.ndarray) -> None:
+    style: dict[str, Any] = {"markersize": 9, "markeredgecolor": canvas.INK, "zorder": 3.5}
+    for k in named:
+        looks: dict[str, Any] = {"color": canvas.colour(k), "marker": canvas.marker(k)}
+        ax.plot(*outlines[k, :-1].mean(axis=0), gid="centroid", **looks, **style)
 
 
 def _limits(points: np.ndarray, outlines: np.ndarray) -> np.ndarray:
