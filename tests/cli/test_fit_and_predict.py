@@ -93,9 +93,9 @@ def test_fit_says_when_its_error_comes_from_a_sample(quadric, write):
 
 def test_the_penguins_are_described_and_every_one_gets_a_prediction(quadric, penguins):
     result = quadric("fit penguins.csv --target species -o m")
-    assert result.err == 'Note: Left out "island", "sex": not numbers.\n'
+    assert result.err == ""
     assert re.search(
-        r"Model: auto.*Held-out error.*Chinstrap +68.*blend.*Boundary", result.out, re.S
+        r"Model: auto.*Held-out error.*importance.*Chinstrap +68.*blend", result.out, re.S
     )
     answers = quadric.frame("predict m penguins.csv")
     assert (answers.prediction == penguins.species).mean() > 0.97

@@ -14,9 +14,10 @@ import quadric as q
 EXACT = ["quadratic", "linear", "bayes", "naive", "nearest"]
 
 
-def test_evaluate_agrees_with_scikit_learns_metrics(quadric, iris):
-    _, y = iris
-    quadric("fit iris.csv -t y -m naive -o m")
+def test_evaluate_agrees_with_scikit_learns_metrics(quadric, iris, write):
+    X, y = iris
+    write("most.csv", X[1:], y[1:])  # the training rows themselves would be held out
+    quadric("fit most.csv -t y -m naive -o m")
     answers, result = quadric.frame("predict m iris.csv"), quadric.json("evaluate m iris.csv")
     assert result["error"] == pytest.approx(6 / 150)
     assert_allclose(result["error_interval"], stats.binomtest(6, 150).proportion_ci())
@@ -146,7 +147,7 @@ def test_a_files_labels_take_the_type_of_the_librarys(quadric, blobs, write, lab
     assert list(quadric.frame("predict m t.csv").prediction) == [*map(str, model.predict(frame))]
     assert "--target" in quadric.refusal("evaluate m t.csv")
     assert quadric.json("evaluate m t.csv -t y")["error"] == pytest.approx(
-        1 - model.score(frame, y)
+        np.mean(model.classes_[model.leave_one_out(frame, y).argmax(axis=1)] != y)
     )
     assert quadric.json(f"show m --priors {spelled[0]}=1,{spelled[1]}=3")["priors"] == [0.25, 0.75]
     assert "are text" in quadric.refusal("update m blobs.csv -t y")

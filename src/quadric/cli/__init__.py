@@ -16,7 +16,18 @@ from typing import NoReturn
 import click
 
 from quadric import __version__
-from quadric.cli import estimate, evaluate, fit, merge, predict, report, show, threads, update
+from quadric.cli import (
+    estimate,
+    evaluate,
+    fit,
+    merge,
+    predict,
+    report,
+    show,
+    summary,
+    threads,
+    update,
+)
 from quadric.cli.output import note, saved
 from quadric.errors import InputError
 from quadric.text import printable
@@ -29,6 +40,7 @@ _COMMANDS = [
     update.update,
     merge.merge,
     show.show,
+    summary.summary,
     report.report,
 ]
 

@@ -3,33 +3,42 @@
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 
 from quadric.atomic import replacing
 from quadric.data.batch import Batch
+from quadric.data.labels import locate
 from quadric.data.rows import Rows
 from quadric.errors import InputError
 from quadric.learner import Coded, Learner
+from quadric.model import Model
 from quadric.tables.arrays import coded_array, number_array, text_array
 from quadric.tables.table import Table
 from quadric.tables.writing import write_table
 from quadric.text import quoted
 
 _MOST_CELLS = 1 << 20
+_REASONS = 3
 
 Answers = Mapping[str, np.ndarray | Coded]
 
 
-def answers_of(model: Learner, batches: Iterable[Batch], typicality: bool) -> Iterator[Answers]:
+def answers_of(
+    model: Learner, batches: Iterable[Batch], typicality: bool, explain: bool = False
+) -> Iterator[Answers]:
     """For blocks of rows whose answers are small, however many classes there are."""
     most = max(1, _MOST_CELLS // len(model.labels))
     for rows in (batch.rows for batch in batches):
         for start in range(0, rows.length, most):
             block = rows.block(start, start + most)
             some = Rows(block.shape, block, names=rows.names, levels=rows.levels)
-            yield model.answers(some, typicality)
+            answers = model.answers(some, typicality)
+            if explain and isinstance(model, Model):
+                answers |= _reasons(model, some)
+            yield answers
 
 
 def write_answers(
@@ -44,6 +53,21 @@ def write_answers(
         batches = _beside(table.cells(keep), batches)
     with nullcontext(sys.stdout.buffer) if output is None else replacing(output) as file:
         write_table(file, output or "", batches)
+
+
+def _reasons(model: Model, rows: Rows) -> Answers:
+    """The runner-up to each row's prediction, and the largest contributions between the two."""
+    # An undecided row is explained by what it would have been decided as.
+    found = model.explain(rows, replace(model.rule, reject=None).choices(rows).astype(np.intp))
+    reasons: dict[str, np.ndarray | Coded] = {
+        "runner_up": Coded(locate(found.b, model.labels), model.labels)
+    }
+    ranked = np.argsort(-np.abs(found.contributions), axis=1, kind="stable")[:, :_REASONS]
+    for rank, columns in enumerate(ranked.T, 1):
+        parts = found.contributions[np.arange(rows.length), columns]
+        reasons[f"reason_{rank}"] = Coded(np.where(parts, columns, -1), np.array(found.names))
+        reasons[f"contribution_{rank}"] = np.where(parts, parts, np.nan)
+    return reasons
 
 
 def _as_batch(answers: Answers) -> pa.RecordBatch:

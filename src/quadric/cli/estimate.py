@@ -19,7 +19,19 @@ from quadric.errors import InputError
     default=0.95,
     help="The probability inside each interval.  [default: 0.95]",
 )
-@click.option("--prior", metavar="FILE", help="Go on from a saved posterior.")
+@click.option("--prior", metavar="FILE", help="Go on from a saved prior or posterior, of any kind.")
+@click.option("--known-mean", metavar="M,...", help="The means are known: estimate the spread.")
+@click.option(
+    "--known-variance", metavar="V,...", help="The variances are known: estimate the means."
+)
+@click.option(
+    "--prior-count",
+    metavar="N",
+    type=click.FloatRange(0, min_open=True),
+    help="Start from a prior that is worth so many earlier rows.",
+)
+@click.option("--prior-mean", metavar="M,...", help="The means of those rows.")
+@click.option("--prior-sd", metavar="S,...", help="The standard deviations of those rows.")
 @options.output("Save the posterior. It may be the file of --prior.")
 @options.as_json
 @options.weight
@@ -35,14 +47,16 @@ def estimate(
 ) -> None:
     """Estimate means, standard deviations and correlations.
 
-    Each comes with a posterior interval. Without --prior, these are the classical ones.
+    Each comes with a posterior interval. Without a prior, these are the classical ones. A list of
+    numbers has one for all columns, one for each in order, or COLUMN=NUMBER for each.
     """
     from quadric.analysis import estimates
-    from quadric.cli import models, posteriors
+    from quadric.cli import models, posteriors, priors
     from quadric.cli.data import open_data
-    from quadric.inference import NormalWishart
     from quadric.storage import records
 
+    typed = priors.Typed(*map(reading.pop, priors.Typed._fields))
+    typed.check(prior)
     models.check_output(output, data)
     with models.turn_at(output):
         groups = {} if prior is None else posteriors.by_group(records.load(prior), prior)
@@ -50,9 +64,9 @@ def estimate(
         start = groups.pop(None, None)
         if groups and by is None:
             raise InputError(f"{prior} holds an estimate for each group.\nGive --by, as before.")
-        columns = (None, None) if known is None else (known.names, len(known.mean))
+        columns = (None, None) if known is None else (known.names, posteriors.width(known))
         with open_data(data, by, reading, *columns) as rows:
-            other = start or NormalWishart.reference(rows.names)
+            other = start or (priors.reference_like(known) if known else typed.belief(rows.names))
             found, notes = estimates.posteriors(rows, lambda label: groups.get(label, other))
         groups |= {None if by is None else label: each for label, each in found.items()}
         result = posteriors.describe(groups, level)

@@ -6,8 +6,9 @@ from typing import Any
 import click
 
 from quadric.cli import options
-from quadric.cli.output import Result, amount, counted, note, present, shown, table
+from quadric.cli.output import Result, note, present, table
 from quadric.errors import InputError
+from quadric.layout import amount, counted, shown
 
 
 @click.command()
@@ -16,6 +17,7 @@ from quadric.errors import InputError
 @options.known_target
 @options.as_json
 @options.weight
+@options.group
 @options.deciding
 @options.reading
 def evaluate(
@@ -26,6 +28,7 @@ def evaluate(
     Gives the error with its interval, log-loss, confusion, calibration and ROC area. If the rows
     are those that the model was fitted on, each is held out.
     """
+    from quadric.analysis.held_out import flattery
     from quadric.cli import models
     from quadric.cli.data import open_labelled
     from quadric.cli.decisions import decided
@@ -39,12 +42,12 @@ def evaluate(
         from quadric.report import evaluation
 
         figures = evaluation.evaluate(model, rows.batches())
-    note(*rows.notes, *figures.notes)
+    note(*rows.notes, *figures.notes, *flattery(model) * figures.held_out)
     present(figures.as_dict(), as_json, _lines)
 
 
 def _lines(result: Result) -> Iterator[str]:
-    from quadric.cli.description import by_class
+    from quadric.cli.description import confusion
     from quadric.data.labels import shown_order
 
     low, high = result["error_interval"]
@@ -70,11 +73,11 @@ def _lines(result: Result) -> Iterator[str]:
     true, predicted, counts = map(result["confusion"].get, ("true", "predicted", "counts"))
     order = shown_order(true[: len(true) - bool(result["unseen"])])
     down, across = ([*order, *range(len(order), len(each))] for each in (true, predicted))
-    yield from by_class(
+    yield from confusion(
         "true \\ predicted",
         [true[i] for i in down],
         [predicted[j] for j in across],
-        [[amount(counts[i][j]) for j in across] for i in down],
+        [[counts[i][j] for j in across] for i in down],
     )
     if len(curves := result["roc"]) > 1:
         curves = [curves[at] for at in shown_order([curve["label"] for curve in curves])]

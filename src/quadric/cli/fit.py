@@ -6,10 +6,19 @@ import click
 
 from quadric.cli import options
 from quadric.cli.output import note, present, save
+from quadric.errors import InputError
 
 
 def _shrinkage(context: click.Context, option: click.Parameter, text: str | None) -> Any:
     return text if text in (None, "auto") else click.FloatRange(0, 1)(text, option, context)
+
+
+def _select(context: click.Context, option: click.Parameter, text: str | None) -> Any:
+    if text is None or text == "auto":
+        return text
+    if not (text.isdecimal() and int(text)):
+        raise click.BadParameter("it is a number of columns, or auto.")
+    return int(text)
 
 
 @click.command()
@@ -28,6 +37,12 @@ def _shrinkage(context: click.Context, option: click.Parameter, text: str | None
     "--held-out",
     metavar="FILE",
     help="Write each row's prediction by the model that did not see it.",
+)
+@click.option(
+    "--select",
+    metavar="N|auto",
+    callback=_select,
+    help="Use only the N columns that separate the classes best together, or the significant ones.",
 )
 @options.as_json
 @options.weight
@@ -76,6 +91,7 @@ def fit(
     name: str,
     output: str | None,
     held_out: str | None,
+    select: int | str | None,
     as_json: bool,
     priors: str | None,
     costs: str | None,
@@ -86,7 +102,6 @@ def fit(
 
     DATA is CSV, TSV, Parquet, Feather or Excel files, or - for standard input.
     """
-    from quadric.analysis.held_out import performance
     from quadric.cli import description, models
     from quadric.cli.data import open_data
     from quadric.cli.decisions import applicable, blank, decided
@@ -100,6 +115,10 @@ def fit(
     applicable(model, target=target, priors=priors, costs=costs)
     parameters = ("pooling", "shrinkage", "divisor", "alpha", "reject", "forgetting", "robust")
     chosen = applicable(model, prior=prior, **{each: reading.pop(each) for each in parameters})
+    if select is not None and not (model.labelled and prior in (None, "reference")):
+        raise InputError(
+            "--select needs a classifier, and one whose prior does not fix its columns."
+        )
     inputs, names = data, None
     if prior is not None and prior != "reference":
         chosen["prior"] = models.as_posterior(records.load(prior), prior)
@@ -109,14 +128,25 @@ def fit(
 
     with open_data(data, target, reading, names) as rows:
         model = model.with_parameters(**chosen)
-        model = model.fit(rows, target, rows.group, sampled=model.labelled)
+        selected = None
+        if select is not None and isinstance(model, Model):
+            from quadric.analysis.selection import Selected
+
+            size = select if isinstance(select, int) else None
+            model = (selected := Selected.of(model, size, rows, target, rows.group)).final
+        else:
+            model = model.fit(rows, target, rows.group, sampled=model.labelled)
         # Priors and costs name classes, which are known only now.
         model = decided(model, priors=priors, costs=costs)
         result = description.describe(model)
-        if isinstance(model, Model) and (figures := performance(model)):
-            result["held_out"] = figures._asdict()
-        if isinstance(model, Model) and held_out is not None:
-            write_held_out(held_out, model, rows)
+        if isinstance(model, Model):
+            judged = model if selected is None else selected.deciding_as(model)
+            result |= description.judgement(judged)
+            if held_out is not None:
+                write_held_out(held_out, judged, rows)
+        if selected is not None:
+            result["selection"] = selected.as_dict()
+            rows.notes.extend(selected.notes)
         outlying = model.notes_on_outliers(rows, rows.row_names)
     if output is not None:
         with models.turn_at(output):

@@ -7,12 +7,11 @@ import sys
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
+from quadric.layout import Cells, aligned
 from quadric.text import printable
 
 Result = dict[str, Any]
 """What `--json` prints. The text form is made from it."""
-
-Cells = Sequence[object]
 
 MOST_LINES = 40
 """Longer tables are cut short; `--json` has all of them."""
@@ -54,45 +53,10 @@ def present(result: Result, as_json: bool, lines: Callable[[Result], Iterable[st
 
 def table(header: Cells, rows: Sequence[Cells]) -> list[str]:
     """An empty line, then aligned columns: the first to the left, the others to the right."""
-    cells = [[printable(shown(cell)) for cell in row] for row in (header, *rows[:MOST_LINES])]
-    widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
-    lines = [""]
-    for row in cells:
-        pads = [" " * (width - _width(cell)) for cell, width in zip(row, widths, strict=True)]
-        rest = (f"  {pad}{cell}" for pad, cell in zip(pads[1:], row[1:], strict=True))
-        lines.append(f"{row[0]}{pads[0]}{''.join(rest)}".rstrip())
+    lines = ["", *aligned([header, *rows[:MOST_LINES]])]
     if len(rows) > MOST_LINES:
         lines.append(f"and {len(rows) - MOST_LINES:,} more; --json has them all.")
     return lines
-
-
-def shown(value: object, digits: int = 5) -> str:
-    """A cell's text. A number that does not exist is a dash."""
-    if value is None or (isinstance(value, float) and math.isnan(value)):
-        return "-"
-    return f"{value:.{digits}g}" if isinstance(value, float) else str(value)
-
-
-def amount(count: float) -> str:
-    """A number of rows, which weights can make fractional."""
-    return f"{count:,.0f}" if count >= 1e4 else f"{count:,.5g}"
-
-
-def counted(count: float, one: str, many: str = "") -> str:
-    """A count with its noun.
-
-    >>> counted(1, "class", "classes"), counted(1200, "row")
-    ('1 class', '1,200 rows')
-    """
-    return f"{amount(count)} {one if count == 1 else many or one + 's'}"
-
-
-def _width(text: str) -> int:
-    if text.isascii():
-        return len(text)
-    from rich.cells import cell_len
-
-    return cell_len(text)
 
 
 def _plain(value: Any) -> Any:

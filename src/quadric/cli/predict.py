@@ -7,6 +7,7 @@ import click
 
 from quadric.cli import options
 from quadric.cli.output import note
+from quadric.errors import InputError
 
 
 @click.command()
@@ -19,6 +20,11 @@ from quadric.cli.output import note
     is_flag=True,
     help="Add p-values: the largest of all the classes', and the predicted class's own.",
 )
+@click.option(
+    "--explain",
+    is_flag=True,
+    help="Add the runner-up class, and the three columns that count most between the two.",
+)
 @options.deciding
 @options.alpha
 @options.reading
@@ -28,6 +34,7 @@ def predict(
     output: str | None,
     keep: list[str],
     typicality: bool,
+    explain: bool,
     **reading: Any,
 ) -> None:
     """Write each row's class and probabilities.
@@ -47,7 +54,10 @@ def predict(
     check_ending(output or "")
     changes = {name: reading.pop(name) for name in ("priors", "costs", "reject", "alpha")}
     model = decided(models.load_model(path).settled(), **changes)
+    if explain and not model.labelled:
+        raise InputError("--explain is for classifiers.\nA detector writes the feature to blame.")
     progress = output is not None or not sys.stdout.isatty()
     with open_for(model, data, None, reading, progress) as rows:
-        write_answers(output, answers_of(model, rows.batches(), typicality), rows, keep)
+        answers = answers_of(model, rows.batches(), typicality, explain)
+        write_answers(output, answers, rows, keep)
     note(*rows.notes)

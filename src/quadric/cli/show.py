@@ -50,6 +50,8 @@ def _show_estimate(value: Any, path: str, as_json: bool) -> None:
     from quadric.inference import GammaPrecision, NormalMean, WishartPrecision
 
     if isinstance(value, GammaPrecision | NormalMean | WishartPrecision):
-        present({"prior": type(value).__name__, **asdict(value)}, as_json, lambda _: [repr(value)])
+        estimates = posteriors.lines(posteriors.describe({None: value})) if value.proper else []
+        parameters = {"prior": type(value).__name__, **asdict(value)}
+        present(parameters, as_json, lambda _: [repr(value), *estimates])
     else:
         present(posteriors.describe(posteriors.by_group(value, path)), as_json, posteriors.lines)
