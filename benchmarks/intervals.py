@@ -1,6 +1,6 @@
 """How often the 95% intervals of `quadric estimate` hold the truth when a column has gaps.
 
-python benchmarks/intervals.py normal|resumed|real [--repeats 2000]
+python benchmarks/intervals.py normal|resumed|small|real [--repeats 2000]
 
 Each line has the coverage of that column's mean, its deviation, and its correlation with the column
 on which the gaps may depend. Repeats are groups of one table, as with --by.
@@ -58,6 +58,7 @@ def cases(only):
         yield from ((f"Normal, {size:,} rows", normal, [size]) for size in (30, 100, 1000))
     if only == "resumed":
         yield "Normal, 3 files of 100", normal, [100] * 3
+    if only == "small":
         yield "Normal, 50 rows and 5 files of 10", normal, [50] + [10] * 5
     if only == "real":
         penguins = pd.read_csv(Path(__file__).parents[1] / "examples" / "penguins.csv")
@@ -69,7 +70,7 @@ def cases(only):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("only", choices=["normal", "resumed", "real"])
+    parser.add_argument("only", choices=["normal", "resumed", "small", "real"])
     parser.add_argument("--repeats", type=int, default=2000)
     options = parser.parse_args()
     print("| Data | No gaps |", *(f"{share:.0%} {way} |" for share, way in GAPS))

@@ -272,3 +272,14 @@ def test_groups_reach_the_default_models_sample(mixed):
         q.AutoDiscriminant(), split(mixed[FEATURES]), mixed.kind, groups=mixed["plot"]
     )
     assert len(np.unique(model.model_.sample.groups)) == 150
+
+
+def test_a_robust_fit_and_its_typicality_are_one_machines(table):
+    X = table[FEATURES].copy()
+    X.iloc[[20, 340, 580]] += 40
+    model = q.dask.fit(q.QuadraticDiscriminant(robust=True), split(X), table.kind)
+    expected = q.QuadraticDiscriminant(robust=True).fit(X, table.kind)
+    assert model.class_count_.tolist() == [299, 199, 99]
+    assert model.set_aside_.tolist() == [20, 340, 580]
+    assert_same(model, expected, table)
+    assert_allclose(model.typicality(table), expected.typicality(table), atol=1e-9)

@@ -204,3 +204,11 @@ def test_moments_refuse_text_and_note_their_gaps(holed, spread):
         q.spark.moments(spread(holed))
     moments = q.spark.moments(spread(holed), features=FEATURES)
     assert moments.missing.cells == pytest.approx([3, 0, 2])
+
+
+def test_a_robust_fit_sets_aside_the_rows_that_one_machine_does(table, spread):
+    X = table[FEATURES][:300].copy()
+    X.iloc[[20, 280]] += 40
+    detector = q.spark.fit(q.GaussianDetector(robust=True), spread(X))
+    assert detector.set_aside_.tolist() == [20, 280]
+    assert_allclose(detector.typicality(X), q.GaussianDetector().fit(X).typicality(X), atol=1e-9)

@@ -38,15 +38,15 @@ class SparkSource:
     def __init__(self, frame: DataFrame, features: Features, roles: Roles) -> None:
         self.frame, self.features = frame, features
         self.read = partial(_batch, features, roles)
-        self.small = False
+        self.small: set[object] = set()
 
     def fold(self, function: Callable[[Batch], Any], /) -> Any:
         """`function` of each batch, added up."""
         task = partial(_summarise, self.features, self.read, function)
         results = mapped(self.frame, task, _SCHEMA)
-        # Without RDDs, only a pass tells how many partitions there are. If the first finds that
-        # their results are small, EM's passes are spared the shuffles.
-        if not self.small:
+        # Without RDDs, only a pass tells how many partitions there are. If a step of EM finds
+        # that their results are small, the next steps are spared the shuffles.
+        if _purpose(function) not in self.small:
             group = functions.floor(results["last"] / _BRANCHES)
             results = _merged(results.repartition(group), _BRANCHES)
             results = _merged(results.repartition(1), 1 << 62)
@@ -55,8 +55,16 @@ class SparkSource:
             nothing = pa.RecordBatch.from_pylist([], to_arrow_schema(self.frame.schema))
             return function(self.read(nothing, 0))
         last, result = rows[-1]
-        self.small = (last + 1) * len(result) <= _DRIVER_BYTES
+        if (last + 1) * len(result) <= _DRIVER_BYTES:
+            self.small.add(_purpose(function))
         return total(_unpacked(result) for _, result in rows)
+
+
+def _purpose(function: Callable[..., Any]) -> object:
+    """The same for passes that differ only in their parameters, and so give results of one size."""
+    if isinstance(function, partial):
+        return tuple(_purpose(each) for each in (function.func, *function.args) if callable(each))
+    return getattr(function, "__qualname__", type(function))
 
 
 def _batch(features: Features, roles: Roles, cells: pa.RecordBatch, first_row: int) -> Batch:
