@@ -54,6 +54,11 @@ class Densities:
         dof = None if self.dof is None else self.dof[chosen]
         return Densities(self.centres[chosen], self.covariance.of_classes(chosen), dof)
 
+    @cached
+    def reduced(self) -> Densities:
+        """The same densities, for rows in a low-rank covariance's own coordinates."""
+        return Densities(*self.covariance.reduced(self.centres), self.dof)
+
     def decay(self, distances: Array, rank: Any, device: Device = HOST) -> Array:
         """How far below their peaks the log densities lie at these distances (overwritten)."""
         dof = None if self.dof is None else device.constant(self.dof[:, None])

@@ -4,7 +4,7 @@ from quadric.errors import InputError
 
 MOST_CLASSES = 100_000
 MOST_FEATURES = 16_384
-MOST_DIAGONAL_FEATURES = 4_000_000
+MOST_WIDE_FEATURES = 4_000_000  # where no d × d matrix is needed
 MOST_LEVELS = 100_000
 MOST_BYTES = 6 * 2**30
 
@@ -21,7 +21,8 @@ def check_size(classes: int, features: int, most_features: int, scatter_cells: i
     if features > most_features:
         raise InputError(
             f"{features:,} features are past this model's limit of {most_features:,}. "
-            f"Naive Bayes and the nearest mean take {MOST_DIAGONAL_FEATURES:,}."
+            f"Naive Bayes and the nearest mean take {MOST_WIDE_FEATURES:,}, and so do the others "
+            "with fewer rows than features."
         )
     size = 8 * (scatter_cells + _VECTORS_PER_CLASS * classes * features)
     if size > MOST_BYTES:

@@ -24,6 +24,7 @@ from quadric.moments.sample import NO_SAMPLE
 from quadric.moments.statistics import Needs, Statistics
 
 _LEAST_FREEDOM = 10  # residual degrees of freedom from which rows can fill their own gaps
+_WHOLE = Needs(most_dense=np.inf)  # a posterior is of the whole matrix
 
 
 def remote_moments(source: Source) -> Moments:
@@ -40,7 +41,7 @@ def remote_moments(source: Source) -> Moments:
 def posteriors(source: Source, prior_of: Callable[[Any], Any]) -> tuple[dict[Any, Any], list[str]]:
     """The posterior of each class that has rows, given the prior of each label, and notes."""
     source = Mapped(source, _without_blank_rows)
-    first = source.fold(lambda batch: Statistics.of(batch, Needs()))
+    first = source.fold(lambda batch: Statistics.of(batch, _WHOLE))
     observed, lent = observed_weights(first, source), set()
     for k in np.flatnonzero(observed.max(axis=1, initial=0) > first.moments.count):
         label = first.moments.labels[k : k + 1]
@@ -79,7 +80,7 @@ def _completed(
 
 
 def _without_rows(batch: Batch) -> Statistics:
-    return replace(Statistics.of(batch, Needs(local=False)), sample=NO_SAMPLE)
+    return replace(Statistics.of(batch, replace(_WHOLE, local=False)), sample=NO_SAMPLE)
 
 
 def _likeliest(moments: ClassMoments) -> Densities:

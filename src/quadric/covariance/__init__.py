@@ -3,8 +3,11 @@
 from quadric.covariance.base import Covariance, Scatter
 from quadric.covariance.diagonal import DiagonalCovariance, DiagonalScatter
 from quadric.covariance.full import FullCovariance, FullScatter, SharedScatter
+from quadric.covariance.low_rank import LowRankScatter
 
-SCATTERS = {each.name: each for each in (FullScatter, SharedScatter, DiagonalScatter)}
+SCATTERS = {
+    each.name: each for each in (FullScatter, SharedScatter, DiagonalScatter, LowRankScatter)
+}
 
 __all__ = [
     "SCATTERS",
@@ -13,6 +16,7 @@ __all__ = [
     "DiagonalScatter",
     "FullCovariance",
     "FullScatter",
+    "LowRankScatter",
     "Scatter",
     "SharedScatter",
 ]

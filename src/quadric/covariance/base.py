@@ -11,9 +11,12 @@ from typing import ClassVar, Self
 import numpy as np
 
 from quadric.covariance.conditioning import Conditional, Gaps
+from quadric.data.batch import Batch
 from quadric.lazy import cached
 from quadric.limits import check_size
+from quadric.passes.accumulate import Sums
 from quadric.passes.score import Distances
+from quadric.saved import Record, numbers, require
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,11 +41,11 @@ class Scatter(ABC):
         """(K, d), or (1, d) if the classes share one scatter."""
 
     @abstractmethod
-    def add_outer(self, vectors: np.ndarray, weights: np.ndarray) -> None:
-        """Add each class's weight × v vᵀ, in place. The weights share one sign."""
+    def plus_outer(self, vectors: np.ndarray, weights: np.ndarray) -> Scatter:
+        """With each class's weight × v vᵀ added, perhaps in place. The weights share one sign."""
 
     @abstractmethod
-    def plus_diagonal(self, extra: np.ndarray) -> Self:
+    def plus_diagonal(self, extra: np.ndarray) -> Scatter:
         """The scatter with `extra` added to its `diagonal`."""
 
     @abstractmethod
@@ -50,8 +53,8 @@ class Scatter(ABC):
         """Set to 0, in place, the features where `constant`, shaped as `diagonal`, is true."""
 
     @abstractmethod
-    def is_semidefinite(self, k: int, slack: float) -> bool:
-        """Whether rows could have the k-th scatter, give or take `slack` in its correlations."""
+    def after_removal(self, changed: list[int], slack: float) -> Self | None:
+        """This difference as a scatter, or None if no rows could have it, give or take `slack`."""
 
     @abstractmethod
     def of_columns(self, columns: np.ndarray | list[int]) -> Self:
@@ -84,6 +87,36 @@ class Scatter(ABC):
         cls.check_size(classes, width)
         return cls(np.zeros(cls.shape(classes, width)))
 
+    @classmethod
+    def of(cls, batch: Batch, sums: Sums) -> Scatter:
+        """The scatter of a batch, from the sums of a pass that kept `products` matrices."""
+        return cls(sums.products).plus_outer(sums.offset, -sums.weight)
+
+    @classmethod
+    def products(cls, classes: int) -> int:
+        """How many d × d matrices a pass over rows must add up."""
+        return cls.shape(classes, 1)[0] * cls.correlated
+
+    @property
+    def rank(self) -> float:
+        """The number of rows in its factor, if it is kept as one."""
+        return math.inf
+
+    def kept_as(self, structure: type[Scatter]) -> Scatter:
+        """In that structure, as far as this one can turn into it."""
+        return self
+
+    def saved(self) -> Record:
+        """Its fields in the record of the moments."""
+        return {"structure": self.name, "scatter": self.values}
+
+    @classmethod
+    def restored(cls, record: Record, classes: int, width: int) -> Self:
+        """The inverse of `saved`."""
+        scatter = cls(numbers(record, "scatter", cls.shape(classes, width)))
+        require(scatter.is_plausible(), "scatter")
+        return scatter
+
     def is_plausible(self) -> bool:
         """A quick check of a scatter that was read from a file."""
         return bool((self.diagonal >= 0).all())
@@ -107,10 +140,13 @@ class Scatter(ABC):
         return wider
 
     def __add__(self, other: Scatter) -> Scatter:
-        """A matrix for each class is pooled to meet a shared one."""
-        if type(self) is not type(other):
-            return self.pooled() + other.pooled()
-        return type(self)(self.values + other.values)
+        """Of two structures, the sum has the one that both can turn into."""
+        other = other.kept_as(type(self))
+        return type(other)(self.kept_as(type(other)).values + other.values)
+
+    def weighed(self, factors: np.ndarray) -> Self:
+        """Each scatter multiplied by its own positive factor."""
+        return type(self)((self.values.T * factors).T)
 
     def __mul__(self, factor: float) -> Self:
         return type(self)(self.values * factor)
@@ -187,6 +223,10 @@ class Covariance(ABC):
     def distances(self, centres: np.ndarray) -> Distances:
         """What measures rows' squared distances from the classes' `centres`."""
         return Distances(centres, self.factors)
+
+    def reduced(self, centres: np.ndarray) -> tuple[np.ndarray, Covariance]:
+        """The centres and the covariance in the fewest coordinates that give the same densities."""
+        return centres, self
 
     def of_classes(self, chosen: list[int]) -> Self:
         """The covariances of some of the classes."""

@@ -7,13 +7,13 @@ import numpy as np
 from quadric.covariance.base import Covariance, Scatter
 from quadric.covariance.conditioning import Conditional, Gaps
 from quadric.covariance.full import FullScatter
-from quadric.limits import MOST_DIAGONAL_FEATURES
+from quadric.limits import MOST_WIDE_FEATURES
 
 
 class DiagonalScatter(Scatter):
     """(K, d)."""
 
-    name, most_features, correlated = "diagonal", MOST_DIAGONAL_FEATURES, False
+    name, most_features, correlated = "diagonal", MOST_WIDE_FEATURES, False
 
     @staticmethod
     def shape(classes: int, width: int) -> tuple[int, ...]:
@@ -23,8 +23,8 @@ class DiagonalScatter(Scatter):
     def diagonal(self) -> np.ndarray:
         return self.values
 
-    def add_outer(self, vectors: np.ndarray, weights: np.ndarray) -> None:
-        self.values[:] += vectors * weights[:, None] * vectors
+    def plus_outer(self, vectors: np.ndarray, weights: np.ndarray) -> Self:
+        return self.plus_diagonal(vectors * weights[:, None] * vectors)
 
     def plus_diagonal(self, extra: np.ndarray) -> Self:
         return type(self)(self.values + extra)
@@ -32,8 +32,8 @@ class DiagonalScatter(Scatter):
     def clear(self, constant: np.ndarray) -> None:
         self.values[constant] = 0
 
-    def is_semidefinite(self, k: int, slack: float) -> bool:
-        return bool((self.values[k] >= 0).all())
+    def after_removal(self, changed: list[int], slack: float) -> Self | None:
+        return self if (self.values >= 0).all() else None
 
     def of_columns(self, columns: np.ndarray | list[int]) -> Self:
         return type(self)(self.values.take(columns, axis=1))

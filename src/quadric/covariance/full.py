@@ -29,11 +29,12 @@ class FullScatter(Scatter):
     def diagonal(self) -> np.ndarray:
         return self.values.diagonal(0, 1, 2)
 
-    def add_outer(self, vectors: np.ndarray, weights: np.ndarray) -> None:
+    def plus_outer(self, vectors: np.ndarray, weights: np.ndarray) -> Self:
         roots = vectors * np.sqrt(np.abs(weights))[:, None]
         combine = np.subtract if weights.sum() < 0 else np.add
         for chosen in class_parts(0, len(self.values), vectors.shape[1]):
             combine(self.values[chosen], self._outer(roots, chosen), out=self.values[chosen])
+        return self
 
     def plus_diagonal(self, extra: np.ndarray) -> Self:
         return type(self)(self.values + extra[:, :, None] * np.eye(extra.shape[1]))
@@ -41,13 +42,16 @@ class FullScatter(Scatter):
     def clear(self, constant: np.ndarray) -> None:
         self.values[constant] = self.values.mT[constant] = 0
 
-    def is_semidefinite(self, k: int, slack: float) -> bool:
-        spread = np.sqrt(np.where(self.diagonal[k] > 0, self.diagonal[k], 1.0))
-        try:
-            np.linalg.cholesky(self.values[k] / self.units(spread) + slack * np.eye(len(spread)))
-        except np.linalg.LinAlgError:
-            return False
-        return True
+    def after_removal(self, changed: list[int], slack: float) -> Self | None:
+        for k in changed:
+            spread = np.sqrt(np.where(self.diagonal[k] > 0, self.diagonal[k], 1.0))
+            try:
+                np.linalg.cholesky(
+                    self.values[k] / self.units(spread) + slack * np.eye(len(spread))
+                )
+            except np.linalg.LinAlgError:
+                return None
+        return self
 
     def of_columns(self, columns: np.ndarray | list[int]) -> Self:
         return type(self)(self.values.take(columns, axis=2).take(columns, axis=1))
@@ -66,6 +70,9 @@ class FullScatter(Scatter):
 
     def is_plausible(self) -> bool:
         return super().is_plausible() and all(map(_is_symmetric_and_bounded, self.values))
+
+    def kept_as(self, structure: type[Scatter]) -> Scatter:
+        return self if structure.per_class else self.pooled()
 
     def pooled(self) -> Scatter:
         return SharedScatter(self.values.sum(axis=0, keepdims=True))

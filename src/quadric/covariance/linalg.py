@@ -44,6 +44,22 @@ def null_directions(covariance: np.ndarray) -> np.ndarray:
     return vectors.T[_counts_as_zero(values)]
 
 
+def significant(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The eigenvalues that do not count as zero, and their vectors as columns."""
+    values, vectors = np.linalg.eigh(matrix)
+    kept = ~_counts_as_zero(values)
+    return values[kept], vectors[:, kept]
+
+
+def principal_rows(factor: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """`significant` for RᵀR, with the vectors as rows, through the smaller of RᵀR and RRᵀ."""
+    if len(factor) > factor.shape[1]:
+        values, vectors = significant(factor.T @ factor)
+        return values, vectors.T
+    values, vectors = significant(factor @ factor.T)
+    return values, (vectors / np.sqrt(values)).T @ factor
+
+
 def factor_of_precision(precisions: np.ndarray) -> np.ndarray:
     """Lower triangles L with Lᵀ L = P, for a stack of positive definite P."""
     flipped = np.linalg.cholesky(precisions[:, ::-1, ::-1])

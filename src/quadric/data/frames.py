@@ -76,7 +76,8 @@ def positions(wanted: Sequence[str], present: Sequence[str]) -> list[int]:
     where = {name: position for position, name in enumerate(present)}
     for name in wanted:
         if name not in where:
-            spare = [each for each in present if each not in wanted] or present
+            asked = set(wanted)
+            spare = [each for each in present if each not in asked] or present
             raise InputError(f'There is no column "{name}". {suggestion(name, spare)}')
     return [where[name] for name in wanted]
 

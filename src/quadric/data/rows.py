@@ -149,9 +149,11 @@ def _from_array(data: Data, width: int | None) -> Rows:
 
 
 def _from_frame(frame: Frame, categories: Collection[int]) -> Rows:
-    small, table = frame.shape[0] * frame.shape[1] <= _SMALL_CELLS, frame.table
+    (length, width), table = frame.shape, frame.table
+    # Each block costs a call for every column, so a wide table is read once.
+    whole = length * width <= _SMALL_CELLS or length < width
     if not categories and hasattr(table, "iloc"):
-        if small and (array := table.to_numpy()).dtype.kind in "fiub":
+        if whole and (array := table.to_numpy()).dtype.kind in "fiub":
             return Rows(frame.shape, array, names=frame.names)
         if frame.is_plain():
             return Rows(
@@ -175,7 +177,7 @@ def _from_frame(frame: Frame, categories: Collection[int]) -> Rows:
         return block
 
     levels = {at: each.levels for at, each in coded.items()}
-    if small:
+    if whole:
         return Rows(frame.shape, read(0, frame.shape[0]), names=frame.names, levels=levels)
     return Rows(frame.shape, read=read, names=frame.names, levels=levels)
 

@@ -10,6 +10,7 @@ from quadric.data.frames import positions
 from quadric.data.levels import Category, Levels, identifiers
 from quadric.data.rows import Data, Names, Rows, as_rows, column_name
 from quadric.errors import InputError, listed
+from quadric.lazy import cached
 from quadric.saved import Record, require
 
 
@@ -64,7 +65,7 @@ class Schema:
         """Whether other columns were passed over for separating the rows less well."""
         return self.candidates > self.width
 
-    @property
+    @cached
     def shown_names(self) -> tuple[str, ...]:
         """The names, or else x0, x1 and so on."""
         return self.names or tuple(f"x{at}" for at in range(self.width))
@@ -80,7 +81,8 @@ class Schema:
     def positions_in(self, other: Schema) -> list[int]:
         """Where these columns stand in a schema that is to be merged with this one."""
         ours, theirs = self.names, other.names
-        if ours and theirs and (odd := [n for n in ours + theirs if (n in ours) != (n in theirs)]):
+        if ours and theirs and (lone := {*ours} ^ {*theirs}):
+            odd = [name for name in ours + theirs if name in lone]
             raise InputError(f"Cannot merge: only one of the models has {listed(odd)}.")
         if self.width != other.width:
             raise InputError(f"Cannot merge {self.width} features with {other.width}.")

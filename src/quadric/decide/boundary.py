@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -58,21 +59,18 @@ class Quadric:
     @cached
     def S(self) -> np.ndarray:
         """(d, d), symmetric; 0 for a hyperplane."""
-        first, second = self._precisions
-        root = np.sqrt(first.diagonal() + second.diagonal())
-        return np.where(np.abs(first - second) > 1e-13 * np.outer(root, root), first - second, 0.0)
+        return _difference(self._rule.precision(0), self._rule.precision(1))
 
-    @property
+    @cached
     def c(self) -> np.ndarray:
         """(d,), half the linear coefficients."""
-        slope, _ = self._about_first_mean
-        return slope - self.S @ self._densities.centres[0]
+        return self._about_first_mean(self._rule)[0] - self._bend_at_first_mean
 
     @property
     def F(self) -> float:
         """The constant term."""
-        (slope, level), mean = self._about_first_mean, self._densities.centres[0]
-        return float(mean @ self.S @ mean - 2 * slope @ mean + level)
+        (slope, level), mean = self._about_first_mean(self._rule), self._densities.centres[0]
+        return float(mean @ self._bend_at_first_mean - 2 * slope @ mean + level)
 
     @cached
     def kind(self) -> str:
@@ -81,18 +79,24 @@ class Quadric:
         Those are "cone", "elliptic cylinder", "hyperbolic cylinder", "pair of hyperplanes", and
         "empty" where one class wins everywhere.
         """
-        live, (slope, level) = self._densities.covariance.live, self._about_first_mean
+        live, (slope, level) = (
+            self._reduced.densities.covariance.live,
+            self._about_first_mean(self._reduced),
+        )
         root = np.sqrt(sum(each.diagonal() for each in self._precisions))[live]
         slope = slope[live] / root
-        if not self.S.any():
+        if not self._curvature.any():
             steep = np.abs([*slope, *self.levels.values()]).max(initial=0) > _ZERO
             return "hyperplane" if steep else "empty"
-        bends, axes = np.linalg.eigh(self.S[np.ix_(live, live)] / np.outer(root, root))
+        bends, axes = np.linalg.eigh(self._curvature[np.ix_(live, live)] / np.outer(root, root))
         slope, bent = slope @ axes, np.abs(bends) > _ZERO
         if np.abs(slope[~bent]).max(initial=0) > _ZERO * (1 + np.abs(slope).max()):
             return "paraboloid" if bent.any() else "hyperplane"
         at_centre = level - np.sum(slope[bent] ** 2 / bends[bent])
-        signs, cylinder = set(np.sign(bends[bent])), bent.sum() < self._densities.rank
+        signs, cylinder = (
+            set(np.sign(bends[bent])),
+            bent.sum() < min(self._densities.rank, len(bent)),
+        )
         if len(signs) == 2:
             if abs(at_centre) <= _ZERO * (1 + abs(level)):
                 return "cone"
@@ -116,13 +120,14 @@ class Quadric:
     @property
     def terms(self) -> int:
         """The number of terms in the equation."""
-        return (
-            int(np.count_nonzero(np.triu(self.S)) + np.count_nonzero(self.c)) + len(self.levels) + 1
-        )
+        squares = int(np.count_nonzero(np.triu(self._curvature)))
+        if squares and self._reduced.densities.covariance is not self._densities.covariance:
+            squares = math.comb(self._densities.rank + 1, 2)
+        return squares + int(np.count_nonzero(self.c)) + len(self.levels) + 1
 
     def equation(self, digits: int = 6) -> str:
         """The equation with the columns' names, to that many significant digits."""
-        S, c = self.S, self.c
+        S, c = self.S if self._curvature.any() else np.empty((0, 0)), self.c
         names = self._encoding.shown_names
         terms = [
             (S[i, i], f" {names[i]}²") if i == j else (2 * S[i, j], f" {names[i]}·{names[j]}")
@@ -144,15 +149,36 @@ class Quadric:
         return f"<Quadric: {self}>"
 
     @cached
-    def _precisions(self) -> list[np.ndarray]:
-        return [self._rule.precision(0), self._rule.precision(1)]
+    def _reduced(self) -> Rule:
+        """The rule in the fewest coordinates. The surface is of the same kind in them."""
+        return replace(self._rule, densities=self._densities.reduced)
 
     @cached
-    def _about_first_mean(self) -> tuple[np.ndarray, float]:
-        """c and F with the origin at the first class's mean."""
-        first, second = self._densities.centres
-        slope = self._precisions[1] @ (second - first)
+    def _precisions(self) -> list[np.ndarray]:
+        return [self._reduced.precision(0), self._reduced.precision(1)]
+
+    @cached
+    def _curvature(self) -> np.ndarray:
+        """S in those coordinates."""
+        return _difference(*self._precisions)
+
+    @cached
+    def _bend_at_first_mean(self) -> np.ndarray:
+        """S times the first class's mean."""
+        mean = self._densities.centres[0]
+        return (self._rule.solve(0, mean) - self._rule.solve(1, mean)) * self._curvature.any()
+
+    def _about_first_mean(self, rule: Rule) -> tuple[np.ndarray, float]:
+        """c and F in that rule's coordinates, with the origin at the first class's mean."""
+        first, second = rule.densities.centres
+        slope = rule.solve(1, second - first)
         return slope, float(self._level - slope @ (second - first))
+
+
+def _difference(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Of two precisions, with 0 where it is only rounding."""
+    root = np.sqrt(first.diagonal() + second.diagonal())
+    return np.where(np.abs(first - second) > 1e-13 * np.outer(root, root), first - second, 0.0)
 
 
 def _lead_for_costs(rule: Rule, pair: tuple[int, int], classes: tuple[Any, ...]) -> float:

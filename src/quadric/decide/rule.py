@@ -90,8 +90,11 @@ class Rule(Decider):
 
     def precision(self, k: int) -> np.ndarray:
         """P in a Gaussian class's score, intercept − (x − centre)ᵀ P (x − centre) / 2."""
-        sharpness = 1.0 if self.tempering is None else self.tempering.sharpness[k]
-        return self.densities.covariance.precision(k) * sharpness
+        return self.densities.covariance.precision(k) * self._sharpness(k)
+
+    def solve(self, k: int, vectors: np.ndarray) -> np.ndarray:
+        """The vectors times that P, which is not formed."""
+        return self.densities.covariance.solve(k, vectors) * self._sharpness(k)
 
     def applied(self, rows: Rows, finish: Measure) -> Array:
         finish, linear = self.excluding(finish), self._linear
@@ -126,6 +129,9 @@ class Rule(Decider):
     def _bound(self) -> float:
         shared = self.densities.distances.shared and self._linear is None
         return (_REMOTE_IF_SHARED if shared else _REMOTE) ** 2
+
+    def _sharpness(self, k: int) -> float:
+        return 1.0 if self.tempering is None else float(self.tempering.sharpness[k])
 
     def _log_joint(self, block: Array, device: Device = HOST, cells: int = 0) -> Array:
         scores = self._decay(

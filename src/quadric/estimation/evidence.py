@@ -8,26 +8,46 @@ import numpy as np
 from quadric.densities import log_gamma_ratio
 from quadric.estimation.scaled import ScaledMoments
 
+_EXACT_TERMS = 128
+
 
 def log_evidence(
-    strength: np.ndarray, freedom: float, target: np.ndarray, seen: np.ndarray
+    strength: np.ndarray, freedom: float, target: np.ndarray, seen: np.ndarray, width: int = 0
 ) -> np.ndarray:
     """E(m, f, ψ, e): the evidence for a scatter with eigenvalues `seen` (d,) and `freedom`.
 
     Each of T trials is a prior of `strength` (T,) rows, whose scatter has eigenvalues `target`
-    (T, d) or (T, 1).
+    (T, d) or (T, 1). If a `width` is given, the last eigenvalue is repeated to make it up.
     """
-    width = len(seen)
+    width = width or len(seen)
     gammas = _gamma_terms(tuple(strength.tolist()), freedom, width)
     dof = (width + 1 + strength)[:, None]
     fit = freedom * np.log(target) + (dof + freedom) * np.log1p(seen / target)
+    fit[:, -1:] *= 1 + width - len(seen)
     return gammas - fit.sum(axis=1) / 2
 
 
 @lru_cache(maxsize=256)  # EM asks for the same ones at every step
 def _gamma_terms(strength: tuple[float, ...], freedom: float, width: int) -> np.ndarray:
-    halves = (np.array(strength)[:, None] + 2 + np.arange(width)) / 2
-    return log_gamma_ratio(halves, freedom / 2).sum(axis=1)
+    places, weights = _summation(width)
+    halves = (np.array(strength)[:, None] + 2 + places) / 2
+    return np.sum(log_gamma_ratio(halves, freedom / 2) * weights, axis=1)
+
+
+@lru_cache(maxsize=8)
+def _summation(width: int) -> tuple[np.ndarray, np.ndarray]:
+    """Places and weights that sum a smooth function over 0, 1, … below `width`.
+
+    Past the first terms it is an integral in ln j, with Euler and Maclaurin's correction.
+    """
+    if width <= 2 * _EXACT_TERMS:
+        return np.arange(width), np.ones(width)
+    nodes, weights = np.polynomial.legendre.leggauss(32)
+    low, high = np.log([_EXACT_TERMS - 0.5, width - 0.5])
+    inner = np.exp((high + low + (high - low) * nodes) / 2)
+    places = [*range(_EXACT_TERMS), _EXACT_TERMS - 1, _EXACT_TERMS, width - 1, width, *inner]
+    ends = np.array([-1, 1, 1, -1]) / 24
+    return np.array(places), np.r_[np.ones(_EXACT_TERMS), ends, weights * inner * (high - low) / 2]
 
 
 def best_on_grid(evidence: Callable[[np.ndarray], np.ndarray], low: int, high: int) -> float:
@@ -45,8 +65,8 @@ def best_on_grid(evidence: Callable[[np.ndarray], np.ndarray], low: int, high: i
 
 def diagonal_rows(scaled: ScaledMoments) -> float:
     """λ: how many rows of the diagonal target the pooled scatter is best given."""
-    seen = np.maximum(np.linalg.eigvalsh(scaled.within), 0)
-    return best_on_grid(lambda m: log_evidence(m, scaled.total_freedom, m[:, None], seen), -3, 6)
+    freedom, seen = scaled.total_freedom, scaled.eigenvalues
+    return best_on_grid(lambda m: log_evidence(m, freedom, m[:, None], seen, scaled.width), -3, 6)
 
 
 def auto_shrinkage(scaled: ScaledMoments) -> float:

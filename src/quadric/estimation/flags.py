@@ -2,6 +2,8 @@
 
 A flag that is seldom set has almost no variance in some class, so that one row in which it is set
 would decide everything. Flags are known by their moments, a variance of p (1 − p) for a mean of p.
+
+A low-rank covariance has no room for a diagonal of its own, so there the target D is raised.
 """
 
 import numpy as np
@@ -14,15 +16,24 @@ _SMALL_CLASS = 20  # a smaller one would drown the flags that tell the other cla
 
 def own_floor(scaled: ScaledMoments) -> np.ndarray:
     """(live,), the scaled variance to add where each class has its own covariance."""
-    return _topped_up(scaled, _LEAST_OWN_VARIANCE)
+    return _topped_up(scaled, _LEAST_OWN_VARIANCE * (scaled.moments.scatter.rank == np.inf))
 
 
 def pooled_floor(scaled: ScaledMoments) -> np.ndarray:
     """(live,), the same for a pooled one: as if the flag were set once in the smallest class."""
-    return _topped_up(scaled, 1 / max(scaled.count[scaled.count > 0].min(), _SMALL_CLASS))
+    smallest = max(scaled.count[scaled.count > 0].min(), _SMALL_CLASS)
+    return _topped_up(scaled, (scaled.moments.scatter.rank == np.inf) / smallest)
+
+
+def with_flags_in_target(scaled: ScaledMoments) -> ScaledMoments:
+    """The moments with the least variances added to D, if their scatter is of low rank."""
+    floor = _topped_up(scaled, _LEAST_OWN_VARIANCE * (scaled.moments.scatter.rank < np.inf))
+    return scaled.with_target_raised(floor) if floor.any() else scaled
 
 
 def _topped_up(scaled: ScaledMoments, least: float) -> np.ndarray:
+    if not least:
+        return np.zeros(scaled.width)
     share, variance = scaled.overall_mean[scaled.live], scaled.variance[scaled.live]
     # EM fills a flag's gaps with values that are neither 0 nor 1.
     slack = variance * (0.25 if scaled.moments.incomplete.any() else 1e-6) + 4e-15 * share

@@ -7,6 +7,7 @@ import numpy as np
 
 from quadric.covariance.conditioning import incomplete_parts
 from quadric.covariance.linalg import NEGLIGIBLE
+from quadric.covariance.span import Span
 from quadric.data.labels import by_class
 from quadric.densities import Densities, log_decay, log_peak
 from quadric.estimation.diagonal import naive_variances
@@ -17,11 +18,25 @@ _SINGULAR = 1e-7  # a fit that keeps less of its determinant than this is done a
 
 
 class LeftOut(NamedTuple):
-    """Rows (n, d), their classes (n,), and how much of each is left out (n,)."""
+    """Rows (n, d), their classes (n,), and how much of each is left out (n,).
+
+    Rows that are `reduced` are in the coordinates of the moments' span.
+    """
 
     rows: np.ndarray
     codes: np.ndarray
     weights: np.ndarray
+    reduced: bool = False
+
+    def taken(self, index: np.ndarray | slice) -> "LeftOut":
+        """Some of the rows."""
+        return LeftOut(self.rows[index], self.codes[index], self.weights[index], self.reduced)
+
+    def within(self, span: Span | None) -> "LeftOut":
+        """The rows reduced, if there is a span and they have no gaps."""
+        if span is None or self.reduced or np.isnan(self.rows.sum()):
+            return self
+        return LeftOut(span.coordinates(self.rows), self.codes, self.weights, True)
 
     @property
     def own(self) -> tuple[np.ndarray, np.ndarray]:
@@ -58,7 +73,7 @@ class Downdate:
                 replace(regularisation, total=regularisation.total - 1),
                 None,
             )
-        self.regularisation = regularisation
+        self.regularisation, self._span = regularisation, scaled.span
 
         def with_ridge_less(rows: np.ndarray | float) -> Densities:
             denominator = np.maximum(
@@ -93,7 +108,9 @@ class Downdate:
             left.own,
             (len(self.strength), len(left.codes)),
         )
-        coupled = bool(regularisation.pooling.any() or regularisation.borrowed.any())
+        if self.others.reduced.covariance is not self.others.covariance:
+            left = left.within(self._span)
+        coupled = (regularisation.pooling > 0) | (regularisation.borrowed > 0)
         vv, uv, uu, log_determinants, rank = _products(self.others, left, coupled)
         if self.own is not None:
             log_determinants = log_determinants + np.zeros(shape)
@@ -128,6 +145,7 @@ class Downdate:
 
 def _own_products(gaussians: Densities, left: LeftOut) -> tuple[np.ndarray, np.ndarray]:
     """Each row's squared distance and ln|Σ| under its own class."""
+    gaussians = gaussians.reduced if left.reduced else gaussians
     residuals = left.rows - gaussians.centres[left.codes]
     log_determinants, has_gaps = (
         gaussians.covariance.log_determinants[left.codes],
@@ -143,22 +161,23 @@ def _own_products(gaussians: Densities, left: LeftOut) -> tuple[np.ndarray, np.n
 
 
 def _products(
-    gaussians: Densities, left: LeftOut, coupled: bool
+    gaussians: Densities, left: LeftOut, coupled: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray | int]:
     """vᵀPv, uᵀPv and uᵀPu under each class's precision, then ln|Σ| and the rank.
 
-    u is a row less its own centre, and v the row less that class's. If the classes are not
-    `coupled`, u matters in the own class only, where it is v.
+    u is a row less its own centre, and v the row less that class's. In a class that is not
+    `coupled` to the others, u matters for its own rows only, where it is v.
     """
+    gaussians = gaussians.reduced if left.reduced else gaussians
     rows, codes, centres = left.rows, left.codes, gaussians.centres
     vv = uv = uu = gaussians.distances(rows, cells=rows.size)
-    if coupled and gaussians.distances.shared:
+    if gaussians.distances.shared:
         present, place = np.unique(codes, return_inverse=True)
         uu = vv[left.own][None]
         uv = (uu + vv - gaussians.distances(centres[present])[:, place]) / 2
-    elif coupled:
+    elif coupled.any():
         uv, uu = vv.copy(), vv.copy()
-        for k, centre in enumerate(centres):
+        for k, centre in zip(np.flatnonzero(coupled).tolist(), centres[coupled], strict=True):
             apart = gaussians.covariance.whiten(k, centre - centres)
             cross = np.einsum(
                 "ij,ij->i", rows - centre, gaussians.covariance.slopes(k, apart)[codes]
@@ -174,7 +193,7 @@ def _products(
         rank[index] = gaussians.covariance.observed_rank(gaps)
         for k, conditional, log_determinant in gaussians.conditionals(gaps):
             u = v = gaussians.covariance.whiten(k, conditional.fill(rows[index] - centres[k]))
-            if coupled:
+            if coupled[k % len(coupled)]:
                 u = gaussians.covariance.whiten(
                     k, conditional.fill(rows[index] - centres[codes[index]])
                 )

@@ -7,8 +7,17 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from quadric.covariance.full import FullCovariance, class_parts
-from quadric.covariance.linalg import is_singular, null_directions, whiten, whiten_if_regular
+from quadric.covariance.full import FullCovariance, FullScatter, class_parts
+from quadric.covariance.linalg import (
+    NEGLIGIBLE,
+    RANK_TOLERANCE,
+    is_singular,
+    null_directions,
+    whiten,
+    whiten_if_regular,
+)
+from quadric.covariance.span import Span
+from quadric.covariance.woodbury import LowRankCovariance, Woodbury
 from quadric.data.rows import columns_named
 from quadric.densities import Densities
 from quadric.errors import listed
@@ -97,17 +106,50 @@ class Regularisation:
 
     def gaussians(self, scaled: ScaledMoments) -> Densities:
         """The classes' Gaussians, for covariances that are known to be positive definite."""
+        if (span := self._span(scaled)) and not (self._lacking(span) & (self.ridge == 0)).any():
+            inner = Woodbury.of(span, *self._in_span(span))
+            return Densities(scaled.centres, LowRankCovariance.of(span, inner))
         gaussians = self._factorised(scaled, whiten)
         assert gaussians is not None
         return gaussians
 
     def gaussians_if_regular(self, scaled: ScaledMoments) -> Densities | None:
         """The classes' Gaussians, or None if one of the covariances is singular."""
+        if self._span(scaled):
+            return None if self.singular(scaled).any() else self.gaussians(scaled)
         return self._factorised(scaled, whiten_if_regular)
+
+    def singular(self, scaled: ScaledMoments) -> np.ndarray:
+        """Which of the covariances are."""
+        if span := self._span(scaled):
+            lacking = self._lacking(span)
+            for k in np.flatnonzero(lacking & (self.pooling < 1)).tolist():
+                lacking[k] = len(span.of_classes[k][0]) < scaled.width
+            return lacking
+        parts = class_parts(0, len(self.denominator), scaled.width)
+        return np.concatenate([is_singular(self.covariances(scaled, part)) for part in parts])
+
+    def _span(self, scaled: ScaledMoments) -> Span | None:
+        """The moments' span, unless a covariance differs from a multiple of I outside it."""
+        return scaled.span if self.flat is None and self.floor is None else None
+
+    def _in_span(self, span: Span) -> tuple[np.ndarray, np.ndarray]:
+        """Each covariance's diagonal part, and the factor on its class's own scatter."""
+        share = self.keep * (self.pooling + self.borrowed / self.total)
+        diagonals = np.outer(share, span.eigenvalues) + self.ridge[:, None]
+        return diagonals / self.denominator[:, None], self.keep * (
+            1 - self.pooling
+        ) / self.denominator
+
+    def _lacking(self, span: Span) -> np.ndarray:
+        """Which of the diagonal parts are singular."""
+        diagonals = self._in_span(span)[0][:, span.used]
+        return diagonals.min(axis=1) <= RANK_TOLERANCE * diagonals.max(axis=1) + NEGLIGIBLE
 
     def _factorised(
         self, scaled: ScaledMoments, factorise: Callable[[np.ndarray], Whitening | None]
     ) -> Densities | None:
+        FullScatter.check_size(len(self.denominator), scaled.width)
         factors = np.empty((len(self.denominator), scaled.width, scaled.width))
         log_determinants = np.empty(len(self.denominator))
 
@@ -188,21 +230,18 @@ def regularised(
     common = Regularisation.of(scaled, 1.0, asked, divisor)
     flat, shrinkage = None, asked
     if few_pooled or common.gaussians_if_regular(scaled) is None:
-        if scaled.total_freedom >= scaled.width:
+        if scaled.has_rows_enough:
             flat = _collinear(scaled, notes)
         if few_pooled or replace(common, flat=flat).gaussians_if_regular(scaled) is None:
             shrinkage = max(auto_shrinkage(scaled), 1e-9)
-            cause = _cause(scaled, scaled.within, flat)
+            cause = _cause(scaled, flat)
             notes.append(
                 f"The pooled covariance is singular ({cause}), so it is shrunk by {shrinkage:.2g}."
             )
     borrowed = np.zeros(len(regularisation.denominator))
     if pooling < 1:
         regularisation = replace(regularisation, flat=flat)
-        parts = class_parts(0, len(borrowed), scaled.width)
-        singular = np.concatenate(
-            [is_singular(regularisation.covariances(scaled, p)) for p in parts]
-        )
+        singular = regularisation.singular(scaled)
         rank = scaled.width - (0 if flat is None else len(flat))
         singular |= (few & (complete <= rank)) | (regularisation.denominator < 1e-6)
         borrowed[singular] = max(rank, 1)
@@ -233,16 +272,12 @@ def _involved(scaled: ScaledMoments, directions: np.ndarray) -> np.ndarray:
     return np.flatnonzero(scaled.live)[np.abs(directions).max(axis=0, initial=0) > 1e-4]
 
 
-def _cause(
-    scaled: ScaledMoments,
-    scatter: np.ndarray,
-    flat: np.ndarray | None,
-    freedom: float | None = None,
-) -> str:
-    freedom = scaled.total_freedom if freedom is None else freedom
-    if freedom < scaled.width:
+def _cause(scaled: ScaledMoments, flat: np.ndarray | None, k: int | None = None) -> str:
+    """Why class k's covariance is singular, or else the pooled one."""
+    freedom = scaled.total_freedom if k is None else scaled.freedom[k]
+    if freedom < scaled.width or not scaled.has_rows_enough:
         return f"too few rows for {scaled.width} features"
-    scatter = scatter / freedom
+    scatter = (scaled.within if k is None else scaled.scatters(slice(k, k + 1))[0]) / freedom
     involved = _involved(
         scaled, null_directions(scatter if flat is None else scatter + flat.T @ flat)
     )
@@ -257,7 +292,7 @@ def _borrowing_notes(
     classes, labels = np.flatnonzero(singular), scaled.moments.labels
     notes = [
         f'The covariance of class "{labels[k]}" is singular '
-        f"({_cause(scaled, scaled.scatters(slice(k, k + 1))[0], flat, scaled.freedom[k])}), "
+        f"({_cause(scaled, flat, k)}), "
         "so it borrows from the pooled one."
         for k in classes[:3]
     ]

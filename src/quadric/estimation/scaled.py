@@ -1,8 +1,12 @@
 """Class moments in the coordinates where units drop out."""
 
+from __future__ import annotations
+
 import numpy as np
 
-from quadric.covariance import Covariance, Scatter
+from quadric.covariance import Covariance, FullScatter, LowRankScatter, Scatter
+from quadric.covariance.linalg import whiten
+from quadric.covariance.span import Span
 from quadric.data.rows import Names
 from quadric.densities import Densities
 from quadric.errors import InputError
@@ -59,6 +63,50 @@ class ScaledMoments:
         self.scale = np.sqrt((within + variance)[self.live] / (self.total_freedom + 1))
         self.apart = apart[:, self.live] / self.scale
 
+    @cached
+    def span(self) -> Span | None:
+        """The coordinates to work in, if the scatter is kept as a factor."""
+        scatter = self.moments.scatter
+        if not (isinstance(scatter, LowRankScatter) and self.width):
+            return None
+        return Span(
+            scatter, self.weight_scale, self.overall_mean, self.apart, self.live, self.scale
+        )
+
+    @property
+    def has_rows_enough(self) -> bool:
+        """Whether W could have full rank. Heavy weights do not make up for a factor of few rows."""
+        return min(self.total_freedom, self.moments.scatter.rank) >= self.width
+
+    @cached
+    def eigenvalues(self) -> np.ndarray:
+        """W's. If there are fewer than features, the last is also that of all the others."""
+        if self.span:
+            return self.span.eigenvalues
+        return np.maximum(np.linalg.eigvalsh(self.within), 0)
+
+    def shares(self, classes: np.ndarray, ridge: float) -> list[np.ndarray]:
+        """The eigenvalues of those classes' scatters relative to W + ridge × I, listed likewise."""
+        if span := self.span:
+            roots = (
+                np.sqrt(values)[:, None] * axes
+                for values, axes in map(span.of_classes.__getitem__, classes)
+            )
+            relative = (root / (span.eigenvalues + ridge) @ root.T for root in roots)
+            return [np.append(np.linalg.eigvalsh(each), 0) for each in relative]
+        factor = whiten((self.within + ridge * np.eye(self.width))[None])[0][0]
+        scatters = (self.scatters(slice(k, k + 1))[0] for k in classes)
+        return [np.linalg.eigvalsh(factor @ each @ factor.T) for each in scatters]
+
+    def with_target_raised(self, variances: np.ndarray) -> ScaledMoments:
+        """The same moments, with these scaled variances (live,) added to D."""
+        raised = ScaledMoments(self.moments, self.names, ~self.live)
+        raised.scale, raised.apart = (
+            self.scale * np.sqrt(1 + variances),
+            self.apart / np.sqrt(1 + variances),
+        )
+        return raised
+
     def scatters(self, chosen: slice = slice(None)) -> np.ndarray:
         """A new array of some classes' scaled scatters."""
         return self._scaled(self.moments.scatter.of_classes(chosen))
@@ -88,6 +136,7 @@ class ScaledMoments:
         return Densities(self.centres, covariance)
 
     def _scaled(self, scatter: Scatter) -> np.ndarray:
+        scatter = scatter.kept_as(FullScatter)
         if self.width < len(self.live):
             scatter = scatter.of_columns(np.flatnonzero(self.live))
         return scatter.values * (self.weight_scale / scatter.units(self.scale))

@@ -6,8 +6,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from quadric.covariance import FullCovariance
-from quadric.covariance.linalg import whiten, whiten_if_regular
+from quadric.covariance import FullCovariance, FullScatter
+from quadric.covariance.linalg import whiten_if_regular
 from quadric.decide.decider import Decider
 from quadric.densities import Densities
 from quadric.errors import InputError
@@ -90,22 +90,15 @@ def under_other_classes(scaled: ScaledMoments) -> Estimate:
     """Each class's prior is made of the other classes, as strong as the evidence says."""
     ridge = diagonal_rows(scaled)
     others = scaled.total_freedom + ridge - scaled.freedom
-    factor = whiten((scaled.within + ridge * np.eye(scaled.width))[None])[0][0]
-    shares = {
-        k: np.clip(
-            np.linalg.eigvalsh(factor @ scaled.scatters(slice(k, k + 1))[0] @ factor.T),
-            0,
-            1 - 1e-15,
-        )
-        for k in np.flatnonzero(scaled.freedom).tolist()
-    }
+    varied = np.flatnonzero(scaled.freedom)
+    shares = [np.clip(each, 0, 1 - 1e-15) for each in scaled.shares(varied, ridge)]
 
     def evidence(strength: np.ndarray) -> np.ndarray:
         total = np.zeros(len(strength))
-        for k, seen in shares.items():
+        for k, seen in zip(varied, shares, strict=True):
             pull = strength / (strength + others[k])
             total += log_evidence(
-                pull * others[k], scaled.freedom[k], np.outer(pull, 1 - seen), seen
+                pull * others[k], scaled.freedom[k], np.outer(pull, 1 - seen), seen, scaled.width
             )
         return total
 
@@ -127,7 +120,7 @@ def under_reference(scaled: ScaledMoments) -> Estimate:
 
 def under_prior(scaled: ScaledMoments, prior: NormalWishart) -> Estimate:
     """Every class starts from the user's prior."""
-    moments, names = scaled.moments.faded(scaled.weight_scale), scaled.names
+    moments, names = scaled.moments.kept_as(FullScatter).faded(scaled.weight_scale), scaled.names
     classes, width = moments.mean.shape
     order = list(range(width))
     if names and prior.names and set(names) == set(prior.names):

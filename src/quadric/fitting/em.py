@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -25,15 +26,17 @@ from quadric.moments import ClassMoments, Moments
 from quadric.moments.statistics import Needs, Statistics
 
 MOST_STEPS = 300
+MOST_FEATURES = 1024
+"""What EM expects of gaps has full rank, so it needs whole matrices. Wider tables go without."""
 
 
-def fit_moments(source: Source, local: bool = True) -> Moments:
+def fit_moments(source: Source) -> Moments:
     """The moments of a source's rows: with gaps, those expected under the likeliest Gaussian."""
 
     def likeliest(moments: ClassMoments) -> Densities:
         return Densities(moments.mean, FullCovariance.of(moments.scatter.values[0] / moments.count))
 
-    statistics = source.fold(partial(Statistics.of, needs=Needs(local=local)))
+    statistics = source.fold(partial(Statistics.of, needs=Needs(most_dense=math.inf)))
     moments, notes = _completed_moments(statistics, source, likeliest, 1e-8)
     for note in notes:
         warnings.warn(note, QuadricWarning, stacklevel=3)
@@ -76,6 +79,8 @@ def _completed_moments(
     known, incomplete = statistics.moments, statistics.incomplete
     if not incomplete.rows:
         return known, []
+    rank = known.scatter.rank + incomplete.rows if known.width > MOST_FEATURES else math.inf
+    known = known.kept_as(statistics.needs.structure(len(known.labels), known.width, rank))
     reader = _Reader(Encoding(statistics.schema), statistics.needs.forgetting, known.structure)
     if incomplete.held:
         observed = reduce(add, map(reader.observed, incomplete.held))
@@ -92,6 +97,9 @@ def _completed_moments(
 
     if not known.scatter.correlated:  # EM's limit then has a formula
         return _with_unseen_spread(step(None), seen), notes
+    if known.scatter.rank < math.inf:
+        filled = "The table is too wide for EM, so each gap is fitted as its class's mean."
+        return _with_unseen_spread(step(None), seen), [*notes, filled]
     enough = 0 if tolerance is None else 2 * known.width
     moments = known
     if known.count[locate(observed.labels, known.labels)].min() <= enough:
@@ -183,7 +191,7 @@ class _Reader(NamedTuple):
             yield replace(part, rows=as_rows(self.encoding.block(part.rows.array)))
 
     def observed(self, batch: Batch) -> Observed:
-        pairs, fading = self.structure.correlated, self.forgetting**batch.steps
+        pairs, fading = self.structure.products(1) > 0, self.forgetting**batch.steps
         return Observed.of(batch.labels, self.encoding.width, self.parts(batch), pairs, fading)
 
     def expected(self, guide: _Guide, batch: Batch) -> _Expected:

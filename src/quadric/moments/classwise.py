@@ -58,7 +58,7 @@ class ClassMoments:
         if not (batch.rows.length and classes):
             return cls.empty(batch.labels, width, structure)
         structure.check_size(classes, width)
-        matrices = structure.shape(classes, width)[0] * structure.correlated
+        matrices = structure.products(classes)
         sums = accumulate(batch.rows, batch.codes, classes, batch.weights, matrices)
         if sums is None:
             if batch.incomplete().any():
@@ -68,8 +68,7 @@ class ClassMoments:
         if batch.weights is not None:
             counted = (batch.weights > 0) * (1.0 if batch.presence is None else batch.presence)
             rows = class_counts(batch.codes, classes, counted)
-        scatter, (mean, residue) = structure(sums.products), exact_sum(sums.shift, sums.offset)
-        scatter.add_outer(sums.offset, -count)
+        scatter, (mean, residue) = structure.of(batch, sums), exact_sum(sums.shift, sums.offset)
         none, exact = np.zeros(classes), np.zeros(mean.shape)
         return cls(batch.labels, count, rows, none, mean, residue, scatter, sums.hashes, exact)
 
@@ -114,9 +113,9 @@ class ClassMoments:
         )
         mean, residue = exact_sum(np.where(heavier, other.mean, self.mean), step)
         with np.errstate(over="ignore", invalid="ignore"):
-            scatter = self.scatter + other.scatter
-            scatter.add_outer(gap, self.count * share)
-        if not np.isfinite(scatter.diagonal).all():
+            scatter = (self.scatter + other.scatter).plus_outer(gap, self.count * share)
+            finite = np.isfinite(scatter.diagonal).all()
+        if not finite:
             raise InputError(TOO_LARGE)
         return ClassMoments(
             self.labels,
@@ -137,9 +136,10 @@ class ClassMoments:
         fading = ("count", "rows", "incomplete", "scatter", "hash_sums", "error_bound")
         return replace(self, **{name: getattr(self, name) * factor for name in fading})
 
-    def pooled(self) -> ClassMoments:
-        """The moments with the classes' scatter matrices summed."""
-        return replace(self, scatter=self.scatter.pooled())
+    def kept_as(self, structure: type[Scatter]) -> ClassMoments:
+        """The moments with their scatter in that structure, as far as it can turn into it."""
+        scatter = self.scatter.kept_as(structure)
+        return self if scatter is self.scatter else replace(self, scatter=scatter)
 
     def placed(self, labels: np.ndarray, where: np.ndarray) -> ClassMoments:
         """These classes at positions `where` among `labels`, the others without rows."""
@@ -175,8 +175,7 @@ class ClassMoments:
             "incomplete": self.incomplete,
             "mean": self.mean,
             "residue": self.residue,
-            "structure": self.scatter.name,
-            "scatter": self.scatter.values,
+            **self.scatter.saved(),
             "hash_sums": self.hash_sums,
             "error_bound": self.error_bound,
         }
@@ -189,8 +188,7 @@ class ClassMoments:
         labels, hash_sums = record["labels"], record["hash_sums"]
         require(width and np.array_equal(encode(labels)[1], np.arange(classes)), "labels")
         require((hash_sums.dtype, hash_sums.shape) == (float, (classes, 2, width)), "hash_sums")
-        scatter = structure(numbers(record, "scatter", structure.shape(classes, width)))
-        require(scatter.is_plausible(), "scatter")
+        scatter = structure.restored(record, classes, width)
         return cls(
             labels,
             numbers(record, "count", (classes,), least=0),

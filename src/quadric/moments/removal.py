@@ -28,7 +28,7 @@ def subtract(whole: ClassMoments, part: ClassMoments, names: Names = None) -> Cl
         raise InputError(
             f'Cannot remove rows of class "{part.labels[where < 0][0]}": there are none.'
         )
-    part = (part if whole.scatter.per_class else part.pooled()).placed(whole.labels, where)
+    part = part.kept_as(whole.structure).placed(whole.labels, where)
     count = whole.count - part.count
     emptied = np.abs(count) <= 1e-12 * whole.count
     if (over := (count < 0) & ~emptied).any():
@@ -45,8 +45,7 @@ def subtract(whole: ClassMoments, part: ClassMoments, names: Names = None) -> Cl
     ratio = np.divide(part.count, count, out=np.zeros(len(count)), where=~emptied)
     gap = (part.mean - whole.mean) + (part.residue - whole.residue)
     mean, residue = exact_sum(whole.mean, whole.residue - gap * ratio[:, None])
-    scatter = whole.scatter + part.scatter * -1
-    scatter.add_outer(gap, -ratio * whole.count)
+    scatter = (whole.scatter + part.scatter * -1).plus_outer(gap, -ratio * whole.count)
     error_bound = (
         whole.error_bound
         + part.error_bound
@@ -106,9 +105,9 @@ def _checked(
         raise _precision_lost(column_name(names, lost.any(axis=0).argmax()), "its scatter")
     changed = np.flatnonzero((diagonal != whole.scatter.diagonal).any(axis=1)).tolist()
     rest.scatter.clear(constant)
-    if not all(rest.scatter.is_semidefinite(k, 10 * _PRECISION) for k in changed):
+    if (scatter := rest.scatter.after_removal(changed, 10 * _PRECISION)) is None:
         raise _never_added()
-    return replace(rest, error_bound=rest.error_bound * ~constant)
+    return replace(rest, scatter=scatter, error_bound=rest.error_bound * ~constant)
 
 
 def _restore_constants(rest: ClassMoments, same: np.ndarray, drift: np.ndarray) -> np.ndarray:

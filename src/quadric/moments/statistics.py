@@ -8,10 +8,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from quadric.covariance import FullScatter, Scatter, SharedScatter
+from quadric.covariance import FullScatter, LowRankScatter, Scatter, SharedScatter
 from quadric.data.batch import Batch
 from quadric.data.encoding import MOST_INDICATORS, Encoding
-from quadric.data.labels import check_target, encode
+from quadric.data.labels import check_target, encode, union
 from quadric.data.schema import Schema
 from quadric.errors import InputError
 from quadric.moments.classwise import ClassMoments
@@ -29,6 +29,7 @@ class Needs:
     Attributes:
         scatter: How much of the scatter.
         most_cells: Past this many cells in a matrix per class, the matrices are pooled.
+        most_dense: With more features than this, a scatter of few rows is kept as a factor.
         most_indicators: A category of more levels than this is only counted.
         sampled: Whether to take a full sample of the rows.
         local: Whether the rows are in this process, where EM may hold the incomplete ones.
@@ -37,15 +38,25 @@ class Needs:
 
     scatter: type[Scatter] = FullScatter
     most_cells: float = math.inf
+    most_dense: float = 128
     most_indicators: int = MOST_INDICATORS
     forgetting: float = 1.0
     sampled: bool = False
     local: bool = True
     vetted: bool = False
 
-    def structure(self, classes: int, width: int) -> type[Scatter]:
-        """How much of the scatter is kept at that size."""
+    def structure(self, classes: int, width: int, rank: float = math.inf) -> type[Scatter]:
+        """How the scatter is kept at that size, if a factor of it would have `rank` rows."""
+        if self.scatter.correlated and width > self.most_dense:
+            few_per_class = self.scatter.per_class and 4 * rank < classes * width
+            if rank < width or (few_per_class and rank * width <= 2 * self.most_cells):
+                return LowRankScatter
         return SharedScatter if classes * width**2 > self.most_cells else self.scatter
+
+    def allows(self, moments: ClassMoments) -> bool:
+        """Whether these needs could have led to the moments' structure."""
+        possible = (self.structure(*size) for size in ((1, 1), (1 << 40, 1), (1, 1 << 40, 0)))
+        return moments.structure in possible
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,9 +95,7 @@ class Statistics:
     def __add__(self, later: Statistics) -> Statistics:
         schema = _within_needs(self.schema | later.schema, later.needs)
         ours, theirs = self._recoded(schema), later._recoded(schema)
-        moments = ours.moments.faded(later.fading) + theirs.moments
-        if not later.needs.structure(len(moments.labels), moments.width).per_class:
-            moments = moments.pooled()
+        moments = _sum(ours.moments.faded(later.fading), theirs.moments, later.needs)
         return Statistics(
             later.needs,
             schema,
@@ -202,6 +211,15 @@ class Statistics:
 NO_STATISTICS = Statistics(Needs(), Schema(0), ClassMoments.empty(np.empty(0), 0, FullScatter))
 
 
+def _sum(ours: ClassMoments, theirs: ClassMoments, needs: Needs) -> ClassMoments:
+    """Their sum, in the structure that is needed at its size."""
+    classes = len(ours.labels)
+    if classes != len(theirs.labels) or (ours.labels != theirs.labels).any():
+        classes = len(union(ours.labels, theirs.labels)[0])
+    structure = needs.structure(classes, ours.width, ours.scatter.rank + theirs.scatter.rank)
+    return ours.kept_as(structure) + theirs.kept_as(structure)
+
+
 def _within_needs(schema: Schema, needs: Needs) -> Schema:
     """The schema with its categories of too many levels counted."""
     many = {
@@ -216,10 +234,13 @@ def _moments_of_complete_rows(
     batch: Batch, encoding: Encoding, needs: Needs
 ) -> tuple[ClassMoments, IncompleteRows]:
     classes, features = len(batch.labels), encoding.batch(batch)
-    structure = needs.structure(classes, encoding.width)
+    structure = needs.structure(classes, encoding.width, batch.steps - classes)
     if needs.vetted and classes > 2:
         # In one batch of a stream, distinct labels may yet repeat; that is worth some memory.
-        costly = math.prod(structure.shape(classes, encoding.width)) > 1 << 25
+        costly = (
+            math.prod(needs.structure(classes, encoding.width).shape(classes, encoding.width))
+            > 1 << 25
+        )
         check_target(batch.labels, batch.rows.length if costly else np.inf)
     # A gap among numbers shows in their sums. One in a category may show in no feature.
     if not batch.rows.levels and (moments := ClassMoments.of(features, structure)) is not None:

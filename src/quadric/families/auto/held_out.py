@@ -38,7 +38,7 @@ def cross_fitted(model: Training, members: Members, rows: Observations) -> np.nd
             scores[:, part] += weights[fold[span][part], member] * values
         for tail in set(tails.tolist()):
             chosen = tails[fold[span]] == tail
-            subset = LeftOut(*(values[chosen] for values in left))
+            subset = left._replace(codes=left.codes[chosen], weights=left.weights[chosen])
             result[span][chosen] = probabilities_of(
                 model.priors, members.scaled.count, scores[:, chosen], subset, tail
             )

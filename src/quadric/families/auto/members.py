@@ -7,18 +7,18 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from quadric.covariance import FullCovariance, Scatter
-from quadric.covariance.linalg import factor_of_precision
+from quadric.covariance import Scatter
 from quadric.data.encoding import Encoding
 from quadric.data.rows import as_rows
 from quadric.decide.rule import Rule, Tempering
 from quadric.densities import Densities
-from quadric.estimation.flags import own_floor, pooled_floor
+from quadric.estimation.flags import own_floor, pooled_floor, with_flags_in_target
 from quadric.estimation.frequencies import Frequencies
 from quadric.estimation.left_out import Downdate, LeftOut
 from quadric.estimation.regularised import Regularisation
 from quadric.estimation.scaled import ScaledMoments
 from quadric.families.auto.blend import Blend
+from quadric.families.auto.collapse import sum_of_precisions
 from quadric.families.auto.past_loss import TAILS
 from quadric.families.training import Training
 from quadric.lazy import cached
@@ -42,6 +42,7 @@ LEVELS = len(MEMBERS)
 """The position of one more member: the levels' frequencies in the categories that are counted."""
 MEMBER_COUNT = LEVELS + 1
 
+_MOST_CELLS_FOR_ALL = 1 << 23
 _PLAINEST = np.array([float(member == (1, 1)) for member in MEMBERS])
 
 
@@ -52,6 +53,7 @@ class Members:
     Attributes:
         level_counts: For each counted category, the weight of each class and level.
         guarded: Whether flags get a least variance, and rows with many gaps less tempering.
+        known: Scaled moments to reuse, if they turn out to be the ones needed.
     """
 
     encoding: Encoding
@@ -59,13 +61,14 @@ class Members:
     level_counts: dict[int, np.ndarray]
     units: np.ndarray
     guarded: bool = True
+    known: ScaledMoments | None = None
 
     @classmethod
     def of(cls, model: Training, units: np.ndarray, guarded: bool = True) -> Members:
         """A model's members."""
         frequencies, scaled = model.frequencies, model.scaled
         counts = {at: frequencies.counts[at] / scaled.weight_scale for at in frequencies.counted}
-        return cls(model.encoding, scaled.moments, counts, units, guarded)
+        return cls(model.encoding, scaled.moments, counts, units, guarded, scaled)
 
     @cached
     def frequencies(self) -> Frequencies:
@@ -81,8 +84,11 @@ class Members:
         if not scatter.per_class:
             units = moments.count.sum(keepdims=True) / count.sum()
         if (units != 1).any():
-            scatter = scatter * (1 / units[:, None, None])
-        return ScaledMoments(replace(moments, count=count, rows=count, scatter=scatter))
+            scatter = scatter.weighed(1 / units)
+        scaled = self.known
+        if not (scaled and scaled.moments.scatter is scatter and scaled.weight_scale == 1):
+            scaled = ScaledMoments(replace(moments, count=count, rows=count, scatter=scatter))
+        return with_flags_in_target(scaled) if self.guarded else scaled
 
     @cached
     def usable(self) -> np.ndarray:
@@ -121,13 +127,13 @@ class Members:
         self, left: LeftOut, rows: np.ndarray, wanted: np.ndarray
     ) -> Iterator[tuple[int, slice, np.ndarray | float]]:
         """Each wanted member, a span of the rows, and their log densities, classes × rows."""
+        left = left.within(self.scaled.span)
         step = max(256, (1 << 16) // max(len(self.scaled.count), left.rows.shape[1]))
         for member in np.flatnonzero(wanted[:LEVELS]).tolist():
             downdate = Downdate(self.scaled, self[member], self.scaled.count)
             for start in range(0, len(left.codes), step):
                 span = slice(start, start + step)
-                part = LeftOut(*(values[span] for values in left))
-                yield member, span, downdate(part, uncertain_centres=True)[0]
+                yield member, span, downdate(left.taken(span), uncertain_centres=True)[0]
         if wanted[LEVELS]:
             yield LEVELS, slice(None), self.frequencies.left_out(rows, left.codes, left.weights)
 
@@ -157,17 +163,9 @@ class Members:
         scaled, weights = self.scaled, blend.weights
         if not weights.any():  # nothing helps, so that the priors decide
             weights = _PLAINEST * 1e-12
-        own = any(w and a < 1 for w, (a, _) in zip(weights, MEMBERS, strict=True))
-        precisions = np.zeros((len(scaled.count) if own else 1, scaled.width, scaled.width))
-        blended, live = np.zeros(len(scaled.count)), np.ix_(scaled.live, scaled.live)
-        for member in np.flatnonzero(weights).tolist():
-            covariance = self[member].gaussians(scaled).covariance
-            each = np.array([covariance.precision(k)[live] for k in range(len(covariance))])
-            precisions += each * (np.outer(scaled.scale, scaled.scale) * weights[member])
-            blended += weights[member] * covariance.log_determinants
-        factors, power = factor_of_precision(precisions), float(weights.sum())
-        volumes = scaled.width * np.log(power) - 2 * np.log(factors.diagonal(0, 1, 2)).sum(axis=1)
-        gaussians = scaled.gaussians(FullCovariance, factors, volumes)
+        chosen, power = np.flatnonzero(weights), float(weights.sum())
+        parts = (self[member].gaussians(scaled) for member in chosen.tolist())
+        gaussians, blended = sum_of_precisions(scaled, parts, weights[chosen])
         bias = blend.bias + (power * gaussians.covariance.log_determinants - blended) / 2
         return gaussians, self._tempering(power, bias)
 
@@ -181,7 +179,13 @@ class Members:
 
 
 def usable_members(scatter: Scatter) -> np.ndarray:
-    """Which of the Gaussian members that scatter suffices for."""
+    """Which of the Gaussian members that scatter suffices for.
+
+    Each member with the classes' own parts of a large factor costs a sweep over it for every
+    row. So only one is used there: the most shrunk, since those classes have few rows.
+    """
+    if scatter.rank < np.inf and min(scatter.values.size, scatter.rank**2) > _MOST_CELLS_FOR_ALL:
+        return np.array([member[0] == 1 or member == (0, 0.5) for member in MEMBERS])
     return np.array([pooling == 1 or scatter.per_class for pooling, _ in MEMBERS])
 
 

@@ -7,9 +7,9 @@ out like a real one. Its tails are Student's, since real classes overlap more th
 
 import numpy as np
 
+from quadric.covariance.linalg import significant
 from quadric.data.labels import by_class
 from quadric.estimation.left_out import LeftOut
-from quadric.estimation.scaled import ScaledMoments
 from quadric.families.auto.cross_entropy import HeldOut
 from quadric.families.auto.members import Members
 
@@ -23,14 +23,21 @@ def stand_ins(members: Members, worth: np.ndarray) -> HeldOut:
     classes = np.flatnonzero(worth)
     classes = classes[:: -(-len(classes) // _DRAWN) or 1]
     codes = np.repeat(classes, _DRAWN // max(len(classes), 1))
-    residuals = np.empty((len(codes), scaled.width))
+    span = scaled.span
+    residuals = np.empty((len(codes), len(span.used) if span else scaled.width))
     if scaled.moments.scatter.per_class:
         for k in classes:
-            scatter, own = scaled.scatters(slice(k, k + 1))[0], codes == k
-            residuals[own] = _residuals(scatter, scaled.freedom[k], own.sum(), rng)
+            axes = span.of_classes[k] if span else _principal(scaled.scatters(slice(k, k + 1))[0])
+            residuals[codes == k] = _residuals(*axes, scaled.freedom[k], np.sum(codes == k), rng)
     elif len(codes):
-        residuals = _residuals(scaled.within, scaled.total_freedom, len(codes), rng)
-    left = LeftOut(_features(scaled, codes, residuals), codes, np.ones(len(codes)))
+        residuals = _residuals(*_principal(scaled.within), scaled.total_freedom, len(codes), rng)
+    residuals *= np.sqrt(1 - 1 / scaled.count[codes, None])  # a row is nearer to a mean it is in
+    if span:
+        rows = span.centres[codes] + residuals
+    else:
+        rows = scaled.centres[codes]
+        rows[:, scaled.live] += residuals * scaled.scale
+    left = LeftOut(rows, codes, np.ones(len(codes)), span is not None)
     scores = members.scores_without(left, _levels(members, codes, rng))
     return HeldOut.of(scores, codes, left.weights, worth)
 
@@ -38,7 +45,7 @@ def stand_ins(members: Members, worth: np.ndarray) -> HeldOut:
 def _levels(members: Members, codes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Rows in the schema's columns that have only the counted categories, drawn by class."""
     schema = members.encoding.schema
-    rows = np.full((len(codes), schema.width), np.nan)
+    rows = np.full((len(codes), schema.width if members.level_counts else 0), np.nan)
     for at, counts in members.level_counts.items():
         for k, index in by_class(codes):
             if total := counts[k].sum():
@@ -47,20 +54,16 @@ def _levels(members: Members, codes: np.ndarray, rng: np.random.Generator) -> np
     return rows
 
 
+def _principal(scatter: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    values, vectors = significant(scatter)
+    return values, vectors.T
+
+
 def _residuals(
-    scatter: np.ndarray, freedom: float, count: int, rng: np.random.Generator
+    values: np.ndarray, axes: np.ndarray, freedom: float, count: int, rng: np.random.Generator
 ) -> np.ndarray:
-    """Each is one of `freedom` independent vectors, given that their scatter is this."""
-    values, vectors = np.linalg.eigh(scatter)
-    spanned = values > 1e-10 * values.max(initial=0)
-    rank = np.count_nonzero(spanned)
+    """Each is one of `freedom` independent vectors, given their scatter's principal axes."""
+    rank = len(values)
     drawn = rng.normal(size=(count, rank)) * np.sqrt((_DOF - 2) / rng.chisquare(_DOF, (count, 1)))
     squares = np.vecdot(drawn, drawn) + rng.gamma(max(freedom - rank, 0) / 2, 2, count)
-    return (drawn * np.sqrt(values[spanned] / squares[:, None])) @ vectors[:, spanned].T
-
-
-def _features(scaled: ScaledMoments, codes: np.ndarray, residuals: np.ndarray) -> np.ndarray:
-    """In the user's units. A row is nearer to a mean that it is part of."""
-    rows, nearer = scaled.centres[codes], np.sqrt(1 - 1 / scaled.count[codes])
-    rows[:, scaled.live] += residuals * nearer[:, None] * scaled.scale
-    return rows
+    return (drawn * np.sqrt(values / squares[:, None])) @ axes
