@@ -296,11 +296,7 @@ class Learner(Saved):
     def _holding(self, record: Record, statistics: Statistics) -> Self:
         """With the rest of what `saved` wrote."""
         moments, needs = statistics.moments, self.family.needs
-        structures = (
-            needs.structure(len(moments.labels), moments.width),
-            needs.structure(1 << 40, 1),
-        )
-        require(moments.structure in structures, "moments")
+        require(needs.allows(moments), "moments")
         require(all(isinstance(remark, str) for remark in record["remarks"]), "remarks")
         restored = replace(
             self,

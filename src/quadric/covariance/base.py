@@ -220,6 +220,10 @@ class Covariance(ABC):
         """Σ⁻¹ r for each row r, under class k."""
         return self.slopes(k, self.whiten(k, residuals))
 
+    def precision_diagonal(self, k: int) -> np.ndarray:
+        """The diagonal of class k's Σ⁻¹."""
+        return np.square(self.factors[k % len(self)]).reshape(-1, len(self.live)).sum(axis=0)
+
     def distances(self, centres: np.ndarray) -> Distances:
         """What measures rows' squared distances from the classes' `centres`."""
         return Distances(centres, self.factors)

@@ -185,6 +185,12 @@ class LowRankCovariance(Covariance):
         FullScatter.check_size(1, len(self.live))
         return self.solve(k, np.eye(len(self.live)))
 
+    def precision_diagonal(self, k: int) -> np.ndarray:
+        outside, identity = self.factors[k % len(self), -1] ** 2, np.eye(len(self.span.used))
+        excess = self.span.back(self.inner.precision(k) - outside * identity)
+        inside = np.einsum("ij,ij->j", excess[:-1], self.span.back(identity[:-1]))
+        return (outside + inside) * self.span.inverse_scale**2
+
     def conditional(self, k: int, gaps: Gaps) -> Conditional:
         return _LowRankConditional(gaps, self, k)
 

@@ -61,6 +61,8 @@ class Encoding:
     @cached
     def columns(self) -> np.ndarray:
         """The column that each feature comes from."""
+        if not self.schema.categories:
+            return np.arange(self.width)
         return np.array([at for at, _ in self.features])
 
     @cached

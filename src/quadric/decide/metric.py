@@ -12,13 +12,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from quadric.covariance import FullCovariance
+from quadric.covariance import FullCovariance, Scatter
 from quadric.covariance.conditioning import incomplete_parts
 from quadric.covariance.linalg import NEGLIGIBLE, RANK_TOLERANCE, whiten
 from quadric.densities import Densities
 from quadric.estimation import diagonal
 from quadric.estimation.evidence import best_on_grid, log_evidence
 from quadric.estimation.left_out import LeftOut
+from quadric.estimation.regularised import Regularisation
 from quadric.estimation.scaled import ScaledMoments
 from quadric.lazy import cached
 
@@ -138,10 +139,10 @@ class Correlated(Metric):
 
         Each feature's change is of rank one, and they are added up as if they did not interact.
         """
-        live = self.scaled.live
-        factor = self.gaussians.covariance.factors[0][:, live] * self.scaled.scale
-        slopes = (whitened @ factor / kept[:, None]) ** 2 / self.divisor
-        precisions = np.vecdot(factor.T, factor.T) / self.divisor
+        live, scale, covariance = self.scaled.live, self.scaled.scale, self.gaussians.covariance
+        slopes = covariance.slopes(0, whitened / kept[:, None])[:, live]
+        slopes = (slopes * scale) ** 2 / self.divisor
+        precisions = covariance.precision_diagonal(0)[live] * scale**2 / self.divisor
         precisions = precisions + slopes * (self.share * left.weights * kept)[:, None]
         lost = self.ridge * (1 - scales) * ~np.isnan(left.rows[:, live])
         return np.sum(lost * slopes / np.maximum(1 - lost * precisions, _NOTHING), axis=1)
@@ -185,7 +186,7 @@ class Metrics:
         """(K,), which classes have a matrix of their own, from more rows than features."""
         scaled, scatter = self.scaled, self.scaled.moments.scatter
         separate = scatter.correlated and scatter.per_class and np.count_nonzero(scaled.count) > 1
-        return (scaled.freedom >= max(scaled.width, 1)) & separate
+        return (scaled.freedom >= max(scaled.width, 1)) & (separate and scaled.has_rows_enough)
 
     def own(self, classes: np.ndarray) -> list[Metric]:
         """One for each of these classes."""
@@ -205,31 +206,32 @@ class Metrics:
 
 
 class _Pooled(NamedTuple):
-    """The pooled scatter's eigenvalues, the ridge with the best evidence, and W + ridge × I."""
+    """The pooled scatter's eigenvalues, and the ridge with the best evidence."""
 
     values: np.ndarray
     ridge: float
-    matrix: np.ndarray
 
     @classmethod
     def of(cls, scaled: ScaledMoments) -> _Pooled:
-        values, freedom = np.maximum(np.linalg.eigvalsh(scaled.within), 0), scaled.total_freedom
+        values, freedom = scaled.eigenvalues, scaled.total_freedom
         # Exact relations, such as among a category's indicators, would rule out any ridge.
-        values = _positive(values) if freedom >= scaled.width else values
-        ridge = best_on_grid(lambda m: log_evidence(m, freedom, m[:, None], values), -3, 6)
-        return cls(values, ridge, scaled.within + ridge * np.eye(scaled.width))
+        values, width = (_positive(values), 0) if scaled.has_rows_enough else (values, scaled.width)
+        ridge = best_on_grid(lambda m: log_evidence(m, freedom, m[:, None], values, width), -3, 6)
+        return cls(values, ridge)
 
 
 def _shared(
     scaled: ScaledMoments, classes: np.ndarray, pooled: _Pooled, regularise: bool
 ) -> Correlated:
     """The pooled covariance, shrunk toward its diagonal if that is worthwhile."""
-    freedom, (values, ridge, matrix) = scaled.total_freedom, pooled
-    if freedom >= max(scaled.width, 1) and not (regularise and _gains(values, freedom, ridge, 1)):
-        exact, sound = _exact(scaled, classes, scaled.moments.scatter.values.sum(axis=0), freedom)
+    freedom, (values, ridge) = scaled.total_freedom, pooled
+    invertible = freedom >= 1 and scaled.has_rows_enough
+    if invertible and not (regularise and _gains(values, freedom, ridge, 1)):
+        exact, sound = _exact(scaled, classes, scaled.moments.scatter.pooled(), freedom)
         if sound or not regularise:
             return exact
-    gaussians = _gaussians(scaled, classes, matrix / (freedom + ridge))
+    shrunk = Regularisation(*np.array([[1], [freedom + ridge], [ridge], [0]]))
+    gaussians = shrunk.gaussians(scaled).of_classes(classes.tolist())
     trace = float(np.sum(values / (values + ridge)))
     return Correlated(scaled, classes, gaussians, freedom, freedom + ridge, trace, ridge=ridge)
 
@@ -238,41 +240,40 @@ def _own(
     scaled: ScaledMoments, classes: np.ndarray, pooled: _Pooled, regularise: bool
 ) -> list[Metric]:
     """Each class's covariance, with a part of the shrunk pooled one if that is worthwhile."""
-    whitening = whiten(pooled.matrix[None])[0][0]
+    target = scaled.within + pooled.ridge * np.eye(scaled.width)
 
-    def metric(k: int) -> Metric:
+    def metric(k: int, values: np.ndarray) -> Metric:
         chosen, freedom = np.array([k]), float(scaled.freedom[k])
-        scatter = scaled.scatters(slice(k, k + 1))[0]
-        values = _positive(np.linalg.eigvalsh(whitening @ scatter @ whitening.T))
         part = best_on_grid(lambda parts: -_loss(values, freedom, parts, 1 + parts), -6, 2)
         if not (regularise and _gains(values, freedom, part, 1 + part)):
-            exact, sound = _exact(scaled, chosen, scaled.moments.scatter.values[k], freedom)
+            exact, sound = _exact(
+                scaled, chosen, scaled.moments.scatter.of_classes(slice(k, k + 1)), freedom
+            )
             if sound or not regularise:
                 return exact
         divisor = freedom + part * (scaled.total_freedom + pooled.ridge)
-        gaussians = _gaussians(scaled, chosen, (scatter + part * pooled.matrix) / divisor)
+        covariance = (scaled.scatters(slice(k, k + 1)) + part * target) / divisor
+        gaussians = scaled.gaussians(FullCovariance, *whiten(covariance)).of_classes([k])
         trace, ridge = float(np.sum(values / (values + part))), part * pooled.ridge
         return Correlated(scaled, chosen, gaussians, freedom, divisor, trace, 1 + part, ridge)
 
-    return [metric(k) for k in classes]
+    return [*map(metric, classes, map(_positive, scaled.shares(classes, pooled.ridge)))]
 
 
 def _exact(
-    scaled: ScaledMoments, classes: np.ndarray, scatter: np.ndarray, freedom: float
+    scaled: ScaledMoments, classes: np.ndarray, scatter: Scatter, freedom: float
 ) -> tuple[Correlated, bool]:
     """The sample covariance, and whether the rows do obey the relations that it takes as exact.
 
     Smooth curves, such as spectra, have directions that only nearly lack variance.
     """
-    matrix = scatter * np.outer(scaled.live, scaled.live) * (scaled.weight_scale / freedom)
+    matrix = (
+        scatter.matrices()[0] * np.outer(scaled.live, scaled.live) * (scaled.weight_scale / freedom)
+    )
     covariance = FullCovariance.of(matrix)
     gaussians, flat = Densities(scaled.centres[classes], covariance), covariance.flat
     sound = flat is None or np.vecdot(flat @ matrix, flat).max() < _FLAT_VARIANCE
     return Correlated(scaled, classes, gaussians, freedom, freedom, gaussians.rank), bool(sound)
-
-
-def _gaussians(scaled: ScaledMoments, classes: np.ndarray, covariance: np.ndarray) -> Densities:
-    return scaled.gaussians(FullCovariance, *whiten(covariance[None])).of_classes(classes.tolist())
 
 
 def _gains(values: np.ndarray, freedom: float, added: float, share: float) -> bool:

@@ -217,4 +217,4 @@ def p_values(laws: list[Law], rows: Rows, classes: int) -> np.ndarray:
 
 
 def _some(left: LeftOut, chosen: np.ndarray) -> LeftOut:
-    return left if chosen.all() else LeftOut(*(each[chosen] for each in left))
+    return left if chosen.all() else left.taken(chosen)

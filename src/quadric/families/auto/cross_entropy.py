@@ -86,8 +86,10 @@ class CrossEntropy:
     ) -> None:
         members, classes, length = held_out.scores.shape
         self.columns = np.arange(length)
-        own = held_out.scores[:, held_out.truth, self.columns][:, None]
-        self.scores = (held_out.scores - own) / margins[:, None, None]
+        self.used = np.flatnonzero(held_out.scores.any(axis=(1, 2)))
+        self.scores = held_out.scores[self.used]
+        self.scores -= self.scores[:, held_out.truth, self.columns][:, None]
+        self.scores /= margins[self.used, None, None]
         # A row's scores matter up to a constant. They are kept as leads over these classes.
         self.leaders = (np.arange(classes)[:, None] == held_out.truth) * 1.0
         self.log_priors, self.weights, self.size = (
@@ -102,7 +104,9 @@ class CrossEntropy:
     def value(self, point: np.ndarray, tail: float) -> float:
         members, classes, length = self.scores.shape
         offsets = self.log_priors + (0 if self.biased is None else point[self.biased])
-        scores = (point[:members] @ self.scores.reshape(members, -1)).reshape(classes, length)
+        scores = (point[self.used] @ self.scores.reshape(members, classes * length)).reshape(
+            classes, length
+        )
         scores += offsets[:, None]
         gap = scores.max(axis=0) - scores
         self.tail, self.best = tail, gap == 0
@@ -115,27 +119,27 @@ class CrossEntropy:
 
     def derivatives(self, exact: bool) -> tuple[np.ndarray, np.ndarray]:
         """The gradient, and the Hessian or else its positive semi-definite Gauss–Newton part."""
-        members, weights = len(self.scores), self.weights
+        used, weights = self.used, self.weights
         best = self.best / self.best.sum(axis=0)
         leads, moved = self.scores, np.flatnonzero((best != self.leaders).any(axis=0))
         leads[:, :, moved] -= np.einsum("ekn,kn->en", leads[:, :, moved], best[:, moved])[:, None]
         self.leaders = best
-        flat = leads.reshape(members, -1)
+        flat = leads.reshape(len(used), best.size)
         expected = self.probabilities * self.pull
         errors = (expected - self.targets * self.pull) * weights
         bends = (expected * weights + exact * errors / self.tail) * self.pull
         means = np.einsum("ekn,kn->en", leads, expected)
         bent = leads * bends
         gradient, hessian = np.zeros(self.size), np.zeros((self.size, self.size))
-        gradient[:members] = flat @ errors.ravel()
-        hessian[:members, :members] = bent.reshape(members, -1) @ flat.T - means * weights @ means.T
+        gradient[used] = flat @ errors.ravel()
+        hessian[used[:, None], used] = bent.reshape(flat.shape) @ flat.T - means * weights @ means.T
         if self.biased is not None:
             # A bias moves a class's lead by 1, less 1 if it is the best class's.
             shifts = expected - best * expected.sum(axis=0)
             gradient[self.biased] = errors.sum(axis=1) - best @ errors.sum(axis=0)
             across = bent @ np.ones(len(weights)) - np.ones(len(best)) @ bent @ best.T
             across -= means * weights @ shifts.T
-            hessian[:members, self.biased], hessian[self.biased, :members] = across, across.T
+            hessian[used[:, None], self.biased] = hessian[self.biased, used[:, None]] = across
             paired = bends @ best.T
             among = (
                 np.diag(bends.sum(axis=1)) + best * bends.sum(axis=0) @ best.T - paired - paired.T
