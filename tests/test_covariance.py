@@ -36,7 +36,7 @@ def test_a_covariance_solves_widens_and_conditions_as_its_matrix_does(covariance
 def test_a_scatter_adds_selects_and_projects_as_its_matrices_do(name, rng):
     X, y, directions = rng.normal(size=(60, 3)), np.arange(60) // 20, rng.normal(size=(2, 2))
     dense = np.array([np.cov(X[y == k][:, [2, 0]].T) * 19 for k in range(3)])
-    kept = {"full": dense, "shared": dense.sum(0)[None], "diagonal": dense * np.eye(2)}[name]
+    kept = {"shared": dense.sum(0)[None], "diagonal": dense * np.eye(2)}.get(name, dense)
     first, second = (ClassMoments.of(Batch.of(X[s], y[s]), SCATTERS[name]) for s in np.s_[:25, 25:])
     scatter = (first + second).scatter.of_columns([2, 0])
     assert_allclose(scatter.diagonal, kept.diagonal(0, 1, 2))
