@@ -110,7 +110,8 @@ class Densities:
         centre, flat = self.centres[k], self.covariance.flat
         residuals = np.nan_to_num(block - centre)
         moved = ~self.covariance.live & (np.abs(residuals) > 1e-13 * np.abs(centre))
-        moved &= block != centre.astype(np.float32)
+        with np.errstate(over="ignore"):
+            moved &= block != centre.astype(np.float32)
         if flat is not None:
             slack = 1e-4 + 1e-13 * np.abs(np.nan_to_num(block)) @ np.abs(flat).T
             broken = np.abs(residuals @ flat.T) > slack

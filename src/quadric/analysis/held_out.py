@@ -15,6 +15,7 @@ from quadric.families.folds import (
     fold_count,
     folds_of_groups,
     folds_of_rows,
+    gaps_flatter,
     group_numbers,
     has_groups,
 )
@@ -93,6 +94,11 @@ def leave_one_out(model: Model, batch: Batch) -> np.ndarray:
     kept = _checked(model, model.aside.screen.kept(batch)).among(model.labels).aged(model.fading)
     if has_groups(kept):
         return _by_groups(model, kept)
+    if gaps_flatter(model.scaled) and not _is_all(model, kept):
+        raise InputError(
+            "With gaps in so many columns, rows are held out by fitting again without them. "
+            "Give leave_one_out all the rows that the model was fitted on."
+        )
     return _with_outliers(model, kept, _row_by_row(model, kept))
 
 
@@ -144,16 +150,23 @@ def _with_outliers(model: Model, kept: Batch, found: np.ndarray) -> np.ndarray:
 
 def _without_copies(model: Model, batch: Batch) -> np.ndarray:
     if model.family.leaves_copies_in:
-        once, place = distinct(batch)
-        rows = Observations.of(once, one := 1 / model.scaled.weight_scale)
+        rows = Observations.of(distinct(batch)[0], one := 1 / model.scaled.weight_scale)
         if np.maximum(rows.removed - one, 0).sum() > _HARMLESS_COPIES * rows.removed.sum():
-            return by_folds(model, rows, folds_of_rows(model, once, _folds(model, once)))[place]
+            return _by_refits(model, batch)
     return _row_by_row(model, batch)
 
 
 def _row_by_row(model: Model, batch: Batch) -> np.ndarray:
+    if gaps_flatter(model.scaled):
+        return _by_refits(model, batch)
     unseen = model.frequencies.without_lone_levels(batch)
     return model.settled_family.held_out(model, unseen, whole=_is_all(model, batch))
+
+
+def _by_refits(model: Model, batch: Batch) -> np.ndarray:
+    once, place = distinct(batch)
+    rows = Observations.of(once, 1 / model.scaled.weight_scale)
+    return by_folds(model, rows, folds_of_rows(model, once, _folds(model, once)))[place]
 
 
 def _by_groups(model: Model, batch: Batch) -> np.ndarray:
@@ -173,7 +186,8 @@ def _folds(model: Model, batch: Batch) -> int:
     classes, width, least = len(model.labels), model.scaled.width, fold_count(model.scaled)
     if model.moments.incomplete.any():  # each refit takes EM
         return least
-    work = classes * width**3 + batch.rows.length * (width**2 + 1000)
+    inner = min(width, model.moments.scatter.rank)
+    work = classes * inner**3 + batch.rows.length * (width * inner + 1000)
     return int(np.clip(_REFITTING_WORK / work, least, model.family.most_refits))
 
 

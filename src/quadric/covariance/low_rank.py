@@ -82,8 +82,9 @@ class LowRankScatter(Scatter):
         return self + LowRankScatter(roots, some.astype(np.intp), np.sign(weights[some]))
 
     def plus_diagonal(self, extra: np.ndarray) -> Scatter:
-        """A diagonal has no low rank. One more row has the right diagonal, and little else."""
-        return self.plus_outer(np.sqrt(extra), np.sign(extra.sum(axis=1)))
+        """A diagonal has no low rank. One more row of mixed signs adds it, and little else."""
+        signs = np.random.default_rng(0).choice([-1, 1], extra.shape)
+        return self.plus_outer(np.sqrt(extra) * signs, np.sign(extra.sum(axis=1)))
 
     def clear(self, constant: np.ndarray) -> None:
         for k in np.flatnonzero(constant.any(axis=1)).tolist():

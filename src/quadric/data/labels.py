@@ -1,7 +1,5 @@
 """Labels of any type: as sorted classes and codes, as people spell them, and what they are not."""
 
-import re
-import unicodedata
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Any
@@ -10,7 +8,7 @@ import numpy as np
 
 from quadric.data.device import device_of, to_host
 from quadric.errors import InputError, listed, suggestion
-from quadric.text import quoted, tidy
+from quadric.text import likeness, quoted, tidy
 
 _STEP = 1 << 16
 _TRUTH = {"true": True, "false": False}
@@ -273,9 +271,7 @@ class LabelSlips:
         return notes
 
     def _slip(self, label: str) -> str | None:
-        # Letter case, letter width, spaces, and a final "." or ".0" are easily overlooked.
-        likeness = re.sub(r"[\s\x00]|\.0*$", "", unicodedata.normalize("NFKC", label).casefold())
-        if (alike := self._by_likeness.setdefault(likeness, label)) != label:
+        if (alike := self._by_likeness.setdefault(likeness(label), label)) != label:
             return (
                 f"The labels {quoted(alike)} and {quoted(label)} look alike, but are "
                 "separate classes. If they are one, spell it one way."

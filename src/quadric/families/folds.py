@@ -11,6 +11,8 @@ from quadric.estimation.scaled import ScaledMoments
 from quadric.families.training import Training
 from quadric.moments.sample import row_hashes
 
+_MOST_WITHOUT_TRACE = 128
+
 
 def by_folds(model: Training, rows: Observations, fold: np.ndarray) -> np.ndarray:
     """Rows × classes, each from a fit to the rows of the other folds. The priors stay."""
@@ -59,6 +61,15 @@ def group_numbers(batch: Batch) -> np.ndarray:
 def has_groups(batch: Batch) -> bool:
     """Whether any row is in a group."""
     return batch.groups is not None and not np.isnan(batch.groups).all()
+
+
+def gaps_flatter(scaled: ScaledMoments) -> bool:
+    """Whether a row that is left out by a formula is given away by the gaps it helped to fill.
+
+    Each filled cell carries a trace of its class's other rows, and many columns add those up.
+    """
+    many = max(_MOST_WITHOUT_TRACE, scaled.total / len(scaled.count))
+    return scaled.width > many and bool(scaled.moments.incomplete.any())
 
 
 def inside_out(scaled: ScaledMoments, features: Batch) -> np.ndarray:

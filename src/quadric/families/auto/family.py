@@ -16,7 +16,13 @@ from quadric.estimation.scaled import ScaledMoments
 from quadric.families.auto.blend import Blend
 from quadric.families.auto.held_out import cross_fitted
 from quadric.families.auto.learning import learned
-from quadric.families.auto.members import MEMBER_COUNT, Members, in_words, usable_members
+from quadric.families.auto.members import (
+    MEMBER_COUNT,
+    MOST_CELLS,
+    Members,
+    in_words,
+    usable_members,
+)
 from quadric.families.auto.past_loss import PastLoss
 from quadric.families.auto.version_1 import from_version_1
 from quadric.families.base import Family, constant_notes
@@ -48,7 +54,7 @@ class Auto(Family):
 
     name = "auto"
     title = "The default model, a learned blend of linear, quadratic and shrunk Gaussian models"
-    needs = Needs(most_cells=1 << 25, sampled=True)
+    needs = Needs(most_cells=MOST_CELLS, sampled=True)
     contrasts = False
     leaves_copies_in = False
     most_refits = 10

@@ -8,6 +8,7 @@ import numpy as np
 
 from quadric.covariance.conditioning import incomplete_parts
 from quadric.data.batch import Batch
+from quadric.data.labels import by_class
 from quadric.data.rows import as_rows
 from quadric.errors import InputError
 from quadric.estimation.copies import Observations, distinct
@@ -15,15 +16,16 @@ from quadric.families.auto.blend import Blend, learn
 from quadric.families.auto.cross_entropy import HeldOut
 from quadric.families.auto.members import MEMBER_COUNT, Members
 from quadric.families.auto.past_loss import MOST_BIASED_CLASSES, PastLoss
-from quadric.families.auto.scoring import group_by_group, row_by_row
+from quadric.families.auto.scoring import fold_by_fold, row_by_row
 from quadric.families.auto.stand_ins import stand_ins
-from quadric.families.folds import has_groups
+from quadric.families.folds import folds_of_groups, folds_of_rows, gaps_flatter, has_groups
 from quadric.families.training import Seen, Training
 from quadric.moments import ClassMoments
 from quadric.moments.level_counts import LevelCounts
 from quadric.moments.removal import subtract
 
 _MATURE_ROWS, _MATURE_ROWS_PER_FEATURE = 100, 10  # past so many rows, the members change little
+_FOLDS = 5
 _NEGLIGIBLE_SHARE = 0.02  # of the observations, which needs no stand-ins
 
 
@@ -95,24 +97,34 @@ def _scored(
     worth: np.ndarray,
     past: PastLoss,
 ) -> HeldOut:
-    """The sample's held-out scores: by group, unless that leaves nothing to tell apart."""
+    """The sample's held-out scores: by folds if need be, unless one class alone is left."""
     if sample is None:
         return HeldOut.none(MEMBER_COUNT, len(worth))
-    if has_groups(sample.batch):
-        without = partial(
-            _members_without, members, sample.batch, _filled(model, sample.batch), past
-        )
-        scores = group_by_group(members, sample.batch, worth, without)
+    if (fold := needed_folds(model, sample.batch)) is not None:
+        without = partial(_members_without, model, members, sample.batch, past)
+        scores = fold_by_fold(members, sample.batch, fold, worth, without)
         if np.count_nonzero(scores.class_totals(len(worth)) + past.weight) > 1:
             return scores
     return row_by_row(members, sample, worth)[0]
 
 
+def needed_folds(model: Training, batch: Batch) -> np.ndarray | None:
+    """Each row's fold, if a formula cannot leave the rows out honestly."""
+    if has_groups(batch):
+        return folds_of_groups(batch, _FOLDS)
+    return folds_of_rows(model, batch, _FOLDS) if gaps_flatter(model.scaled) else None
+
+
 def _members_without(
-    members: Members, sample: Batch, features: Batch, past: PastLoss, held: np.ndarray
+    model: Training, members: Members, sample: Batch, past: PastLoss, held: np.ndarray
 ) -> Members:
     """Of the model less the `held` rows; or of the sample less them, if their groups are larger."""
     moments, schema = members.moments, members.encoding.schema
+    features = (
+        _filled_by_means(model, sample, held)
+        if gaps_flatter(model.scaled)
+        else _filled(model, sample)
+    )
     is_whole = past.weight.sum() + sample.row_weights().sum() >= moments.count.sum() * (1 - 1e-9)
     if past.weight.any() and is_whole and not moments.incomplete.any():
         with suppress(InputError):  # too few digits are left
@@ -136,4 +148,15 @@ def _filled(model: Training, batch: Batch) -> Batch:
             own, centre = batch.codes[index] == k, densities.centres[k]
             filled = np.where(gaps.missing, centre + conditional.fill(rows - centre), rows)
             values[index[own]] = filled[own]
+    return replace(batch, rows=as_rows(values))
+
+
+def _filled_by_means(model: Training, batch: Batch, held: np.ndarray) -> Batch:
+    """The same with each gap's class mean among the rows that are not `held`."""
+    values, weights = np.array(model.encoding.block(batch.rows.array)), batch.row_weights() * ~held
+    for _, index in by_class(batch.codes):
+        seen = weights[index] @ ~np.isnan(rows := values[index])
+        means = model.scaled.overall_mean.copy()
+        np.divide(weights[index] @ np.nan_to_num(rows), seen, out=means, where=seen > 0)
+        values[index] = np.where(np.isnan(rows), means, rows)
     return replace(batch, rows=as_rows(values))

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from quadric.covariance import Scatter
+from quadric.covariance import LowRankScatter, Scatter
 from quadric.data.encoding import Encoding
 from quadric.data.rows import as_rows
 from quadric.decide.rule import Rule, Tempering
@@ -42,7 +42,9 @@ LEVELS = len(MEMBERS)
 """The position of one more member: the levels' frequencies in the categories that are counted."""
 MEMBER_COUNT = LEVELS + 1
 
-_MOST_CELLS_FOR_ALL = 1 << 23
+MOST_CELLS = 1 << 25
+"""Past this many cells in a matrix for each class, not all members are affordable."""
+
 _PLAINEST = np.array([float(member == (1, 1)) for member in MEMBERS])
 
 
@@ -181,10 +183,13 @@ class Members:
 def usable_members(scatter: Scatter) -> np.ndarray:
     """Which of the Gaussian members that scatter suffices for.
 
-    Each member with the classes' own parts of a large factor costs a sweep over it for every
-    row. So only one is used there: the most shrunk, since those classes have few rows.
+    Each member with the classes' own parts of a factor costs a sweep over it for every
+    row. So with many classes only one is used: the most shrunk, since each has few rows.
     """
-    if scatter.rank < np.inf and min(scatter.values.size, scatter.rank**2) > _MOST_CELLS_FOR_ALL:
+    if (
+        isinstance(scatter, LowRankScatter)
+        and len(scatter.sizes) * min(scatter.values.shape) ** 2 > MOST_CELLS
+    ):
         return np.array([member[0] == 1 or member == (0, 0.5) for member in MEMBERS])
     return np.array([pooling == 1 or scatter.per_class for pooling, _ in MEMBERS])
 
@@ -210,5 +215,5 @@ def in_words(blend: Blend) -> list[str]:
     tails = _TAILS.get(blend.tail, "heavy tails, so that no odd row is met with certainty")
     return [
         *(lines or ["No member beat the priors."]),
-        f"The weights sum to {total:.2g}; probabilities have {tails}.",
+        f"Probabilities have {tails}.",
     ]

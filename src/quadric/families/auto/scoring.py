@@ -12,12 +12,11 @@ from quadric.estimation.left_out import LeftOut
 from quadric.estimation.scaled import ScaledMoments
 from quadric.families.auto.blend import MOST_ROWS
 from quadric.families.auto.cross_entropy import HeldOut
-from quadric.families.folds import folds_of_groups, inside_out
+from quadric.families.folds import inside_out
 from quadric.moments import ClassMoments
 from quadric.moments.sample import equal_share
 
 _MOST_SCORES = 1 << 21  # classes × rows of held-out scores, which Newton's method holds per member
-_GROUP_FOLDS = 5
 
 
 class Scorers(Protocol):
@@ -52,14 +51,14 @@ def row_by_row(
     return HeldOut.of(members.scores_without(left, values), left.codes, weights, worth), index
 
 
-def group_by_group(
+def fold_by_fold(
     members: Scorers,
     batch: Batch,
+    fold: np.ndarray,
     worth: np.ndarray,
     without: Callable[[np.ndarray], Scorers],
 ) -> HeldOut:
     """The same by members that are fitted `without` a fold's rows."""
-    fold = folds_of_groups(batch, _GROUP_FOLDS)
     index, weights = _chosen(members, batch, np.ones(len(fold), bool))
     codes, scores = batch.codes[index], np.zeros((len(members.usable), len(worth), len(index)))
     for each in np.unique(fold[index]):
