@@ -29,6 +29,7 @@ nav:
       - files.md
       - streams.md
       - bayesian.md
+      - statistics.md
       - gaps.md
       - plots.md
       - clusters.md
