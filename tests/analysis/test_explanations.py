@@ -66,6 +66,15 @@ def test_the_sum_is_the_log_odds_even_with_collinear_and_constant_columns(make, 
     assert_allclose(total, logs[:, 0] - logs[:, 2], atol=1e-6)
 
 
+@pytest.mark.kinds("linear", "quadratic", "auto")
+@pytest.mark.parametrize("cell", [1e30, 1e200])
+def test_a_wild_cell_takes_the_blame_and_the_sum_holds(make, iris, cell):
+    model, row = make().fit(*iris), np.array([[5, 3, cell, 1]])
+    found = model.explain(row)
+    assert np.abs(found.contributions).argmax() == 2
+    assert_allclose(found.contributions.sum() + found.baseline, leads(model, row, found.a, found.b))
+
+
 def test_a_wide_bayesian_models_parts_add_up_to_the_log_odds(rng):
     X, y = rng.normal(size=(30, 300)), np.arange(30) % 3
     model, rows = q.BayesianDiscriminant().fit(X, y), 2 * rng.normal(size=(6, 300))

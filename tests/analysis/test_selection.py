@@ -104,7 +104,7 @@ def test_noise_gets_in_about_as_often_as_alpha(rng):
     ("parameters", "cause"),
     [
         ({"n_features": 0}, "positive whole number"),
-        ({"n_features": 31}, "only 30 vary"),
+        ({"n_features": 31}, "has 30 whose values vary"),
         ({"n_features": 20}, "more than 10 together"),
         ({"direction": "backward"}, "Select forward"),
         ({"direction": "up"}, '"forward", "backward"'),

@@ -22,6 +22,7 @@ from quadric.estimation.copies import Observations, distinct
 from quadric.families.folds import by_folds, folds_of_rows
 from quadric.families.regularised import Linear
 from quadric.families.training import Training
+from quadric.layout import counted
 from quadric.lazy import cached
 from quadric.model import Model
 from quadric.passes.score import Measure
@@ -41,15 +42,14 @@ def select(
     if not (isinstance(alpha, float | np.floating) and 0 < alpha < 1):
         raise InputError(f"alpha must lie between 0 and 1, not {alpha!r}.")
     sums = SumsOfSquares(model)
+    refusal = f"Cannot select {counted(size or 1, 'column')}"
     if (candidates := len(np.unique(sums.columns))) < (size or 1):
-        raise InputError(
-            f"Cannot select {size or 1:,} columns: only {candidates:,} vary, and have few enough "
-            "levels to be judged."
-        )
+        many = ", apart from categories of too many levels" * bool(sums.encoding.counted)
+        raise InputError(f"{refusal}: the table has {candidates:,} whose values vary{many}.")
     selection = SEARCHES[direction](sums, size, alpha)
     if len(selection.columns) < (size or 1):
         raise InputError(
-            f"Cannot select {size or 1:,} columns: the rows are too few to judge more than "
+            f"{refusal}: the rows are too few to judge more than "
             f"{len(selection.columns):,} together."
         )
     return selection

@@ -82,7 +82,7 @@ def by_distances(
 
     For Student's t they are those of each distance, scaled to the change in the class's score.
     """
-    features, contributions = encoding.block(block), np.zeros(block.shape)
+    features, contributions = rule.drawn_in(encoding.block(block).copy()), np.zeros(block.shape)
     reference, parts = np.where(np.isnan(features), np.nan, mean), np.zeros(features.shape)
     for sign, classes in zip((1, -1), pairs, strict=True):
         for k, index in by_class(classes):
@@ -158,7 +158,9 @@ def _parts_of_score(rule: Rule, k: int, rows: np.ndarray, reference: np.ndarray)
     for index, gaps in incomplete_parts(rows):
         conditional, rank[index] = covariance.conditional(k, gaps), covariance.observed_rank(gaps)
         own[index], usual[index] = conditional.fill(own[index]), conditional.fill(usual[index])
-    growth = (own - usual) * covariance.solve(k, own + usual)
+    # What is quadratic in a row cancels between linear scores, and would drown the rest far out.
+    linear = len(covariance) == 1 and densities.dof is None and rule.tempering is None
+    growth = (own - usual) * covariance.solve(k, (usual if linear else own) + usual)
     if covariance.flat is None and missing.any():  # else other columns may fix a gap's value
         growth = _without_gaps(growth, missing)
     slope = np.full(len(rows), -0.5)

@@ -153,7 +153,7 @@ class Rule(Decider):
     def _corrected(self, block: np.ndarray, scores: np.ndarray) -> np.ndarray:
         """Scores for the rows that have gaps or lie too far out for plain arithmetic."""
         odd = np.flatnonzero(~(np.abs(scores).max(axis=0) < self._bound))
-        rows = self._drawn_in(block[odd])
+        rows = self.drawn_in(block[odd])
         if (complete := ~np.isnan(rows).any(axis=1)).any():
             scores[:, odd[complete]] = (self._linear or self._log_joint)(rows[complete])
         for index, distances, peaks, rank in self.densities.marginals(rows):
@@ -181,7 +181,7 @@ class Rule(Decider):
         pairs = zip(self.level_scores, codes.T.astype(np.intp), strict=True)
         return features, sum(table.take(levels, axis=1) for table, levels in pairs)
 
-    def _drawn_in(self, rows: np.ndarray) -> np.ndarray:
+    def drawn_in(self, rows: np.ndarray) -> np.ndarray:
         """Remote rows moved in along their rays, which keeps the class that wins there."""
         origin, steepness = self.densities.distances.origin, self.densities.covariance.steepness
         reach = np.fmax.reduce(np.abs(rows - origin) / math.sqrt(self._bound) * steepness, axis=1)
