@@ -87,7 +87,7 @@ def test_a_copy_never_joins_its_original_and_a_perfect_column_comes_first(iris):
 
 
 def test_the_real_columns_of_a_wide_table_are_found(rng):
-    X, y = rng.normal(size=(100, 2000)), np.arange(100) % 2
+    X, y = rng.normal(size=(100, 20_000)), np.arange(100) % 2
     X[:, [7, 1500]] += 2 * y[:, None]
     assert sorted(q.StepwiseSelector().fit(X, y).order_) == [7, 1500]
 
