@@ -68,6 +68,7 @@ def contenders() -> dict:
     equal = np.full(CLASSES, 1 / CLASSES)
     return {
         "quadric, default": q.AutoDiscriminant(priors="equal"),
+        "quadric, flexible": q.FlexibleDiscriminant(priors="equal"),
         "quadric, linear, shrunk": q.LinearDiscriminant("auto", priors="equal"),
         "quadric, Bayesian": q.BayesianDiscriminant(priors="equal"),
         "logistic regression, tuned": GridSearchCV(

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
         NearestMean,
         QuadraticDiscriminant,
     )
+    from quadric.estimators.flexible import FlexibleDiscriminant
     from quadric.estimators.selector import StepwiseSelector
     from quadric.files import load, save
     from quadric.inference import (
@@ -36,6 +37,7 @@ __version__ = "0.1.0"
 __all__ = [
     "AutoDiscriminant",
     "BayesianDiscriminant",
+    "FlexibleDiscriminant",
     "GammaPrecision",
     "Gaussian",
     "GaussianDetector",

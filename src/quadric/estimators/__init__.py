@@ -10,11 +10,13 @@ from quadric.estimators.discriminants import (
     NearestMean,
     QuadraticDiscriminant,
 )
+from quadric.estimators.flexible import FlexibleDiscriminant
 from quadric.learner import Learner
 
 _ESTIMATORS: tuple[type[GaussianEstimator], ...] = (
     AutoDiscriminant,
     BayesianDiscriminant,
+    FlexibleDiscriminant,
     GaussianDetector,
     LinearDiscriminant,
     NaiveBayes,

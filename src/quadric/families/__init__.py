@@ -8,6 +8,7 @@ if TYPE_CHECKING:
 
 FAMILIES = {
     "auto": "auto.family:Auto",
+    "flexible": "flexible.family:Flexible",
     "quadratic": "regularised:Quadratic",
     "linear": "regularised:Linear",
     "bayes": "bayesian:Bayesian",

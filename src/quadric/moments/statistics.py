@@ -95,7 +95,7 @@ class Statistics:
     def __add__(self, later: Statistics) -> Statistics:
         schema = _within_needs(self.schema | later.schema, later.needs)
         ours, theirs = self._recoded(schema), later._recoded(schema)
-        moments = _sum(ours.moments.faded(later.fading), theirs.moments, later.needs)
+        moments = summed(ours.moments.faded(later.fading), theirs.moments, later.needs)
         return Statistics(
             later.needs,
             schema,
@@ -211,7 +211,7 @@ class Statistics:
 NO_STATISTICS = Statistics(Needs(), Schema(0), ClassMoments.empty(np.empty(0), 0, FullScatter))
 
 
-def _sum(ours: ClassMoments, theirs: ClassMoments, needs: Needs) -> ClassMoments:
+def summed(ours: ClassMoments, theirs: ClassMoments, needs: Needs) -> ClassMoments:
     """Their sum, in the structure that is needed at its size."""
     classes = len(ours.labels)
     if classes != len(theirs.labels) or (ours.labels != theirs.labels).any():

@@ -37,15 +37,16 @@ class Scorers(Protocol):
 
 
 def row_by_row(
-    members: Scorers, rows: Observations, worth: np.ndarray
+    members: Scorers, rows: Observations, worth: np.ndarray, most: int = MOST_ROWS
 ) -> tuple[HeldOut, np.ndarray]:
-    """Leave-one-out scores of a choice of the rows, and where those stand among them.
+    """Leave-one-out scores of at `most` so many rows, and where those stand among them.
 
     The rows of each class together count for its `worth` (K,).
     """
     batch = rows.batch
     removed = rows.removed / members.units[batch.codes]
-    index, weights = _chosen(members, batch, members.scaled.count[batch.codes] - removed > 0.5)
+    eligible = members.scaled.count[batch.codes] - removed > 0.5
+    index, weights = _chosen(members, batch, eligible, most)
     values = batch.rows.array[index]
     left = LeftOut(members.encoding.block(values), batch.codes[index], removed[index])
     return HeldOut.of(members.scores_without(left, values), left.codes, weights, worth), index
@@ -69,11 +70,13 @@ def fold_by_fold(
     return HeldOut.of(scores, codes, weights, worth)
 
 
-def _chosen(members: Scorers, batch: Batch, eligible: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _chosen(
+    members: Scorers, batch: Batch, eligible: np.ndarray, most: int = MOST_ROWS
+) -> tuple[np.ndarray, np.ndarray]:
     """The positions and weights of eligible rows: all, or some at equal steps through a class."""
     codes, weights = batch.codes, batch.row_weights()
     index = np.flatnonzero(eligible & (weights > 1e-6 * members.units[codes]))
-    room = min(MOST_ROWS, _MOST_SCORES // len(batch.labels))
+    room = min(most, _MOST_SCORES // len(batch.labels))
     if len(index) <= room:
         return index, weights[index]
     eligible_rows = batch if len(index) == len(codes) else batch.taken(index)

@@ -1,0 +1,1 @@
+"""The flexible model: a blend of Gaussian models of fixed functions of the row."""
