@@ -39,9 +39,17 @@ def test_the_boundary_has_the_textbooks_s_c_and_f():
     assert edge.kind == "paraboloid"
 
 
+def test_the_nearest_mean_takes_very_many_features():
+    model = q.NearestMean.from_parameters([np.zeros(50_000), np.ones(50_000)], 25_000)
+    assert model.decision_function(np.ones((1, 50_000))) == pytest.approx([1])
+
+
 def test_typicality_under_known_parameters_is_chi_squared():
     model = q.QuadraticDiscriminant.from_parameters(MEANS, COVARIANCES)
     assert_allclose(model.typicality([[4, 4]])[0], stats.chi2.sf([4, 18.5], 2), rtol=1e-5)
+    for kind in q.LinearDiscriminant, q.NearestMean:
+        found = kind.from_parameters(MEANS, 2).typicality([[4, 4]])[0]
+        assert_allclose(found, stats.chi2.sf([2.5, 18.5], 2), rtol=1e-5)
 
 
 def test_draws_have_the_given_shares_means_and_covariances():

@@ -50,12 +50,15 @@ def from_parameters(
     order = np.argsort(places)
     shares = class_priors("equal" if priors is None else priors, labels[places], np.ones(count))
     weight = _WEIGHT * np.maximum(shares / max(shares.min(), 1e-9), 1)[order]
-    matrices = _matrices(covariances, count, width)[order]
+    structure, spread = blank.family.needs.scatter, as_finite(covariances, "covariances", 0)
+    # One variance needs no matrix of the features' size.
+    size = width if structure.correlated or spread.ndim > 1 else 1
+    matrices = _matrices(spread, count, size)[order]
     moments = replace(
-        ClassMoments.empty(labels, width, blank.family.needs.scatter),
+        ClassMoments.empty(labels, width, structure),
         count=weight,
         mean=centres[order],
-        scatter=_scatter(blank.family.needs.scatter, matrices, weight),
+        scatter=_scatter(structure, matrices, weight, width),
     )
     statistics = Statistics(blank.family.needs, Schema(width, as_names(names, width)), moments)
     by_label = dict(zip(labels.tolist(), shares[order].tolist(), strict=True))
@@ -137,10 +140,9 @@ def _centres(means: Data) -> np.ndarray:
     return centres
 
 
-def _matrices(covariances: Data, classes: int, width: int) -> np.ndarray:
+def _matrices(given: np.ndarray, classes: int, width: int) -> np.ndarray:
     """(K, d, d), from that, one matrix, one variance, or a variance for each class."""
     FullScatter.check_size(classes, width)
-    given = as_finite(covariances, "covariances", 0)
     if given.shape in ((), (width, width)):
         shared = definite(as_symmetric(given, width, "covariances"), "covariances")
         return np.broadcast_to(shared, (classes, width, width))
@@ -153,14 +155,16 @@ def _matrices(covariances: Data, classes: int, width: int) -> np.ndarray:
     return np.array([definite(as_symmetric(each, width, name), name) for each, name in named])
 
 
-def _scatter(structure: type[Scatter], matrices: np.ndarray, weight: np.ndarray) -> Scatter:
+def _scatter(
+    structure: type[Scatter], matrices: np.ndarray, weight: np.ndarray, width: int
+) -> Scatter:
     """The scatter of these covariances, if the structure is that of a model which can have them."""
     remedy = "QuadraticDiscriminant.from_parameters takes any covariances."
     full = FullScatter(matrices * weight[:, None, None])
     if not structure.correlated:
         if not _equal(matrices, matrices[0, 0, 0] * np.eye(matrices.shape[1])):
             raise InputError(f"This model has one variance for all classes and features. {remedy}")
-        return structure.zeros(*full.diagonal.shape).plus_diagonal(full.diagonal)
+        return structure.zeros(len(weight), width).plus_diagonal(full.diagonal)
     if not (structure.per_class or _equal(matrices, matrices[0])):
         raise InputError(f"This model has one covariance for all classes. {remedy}")
     return full if structure.per_class else full.pooled()
