@@ -67,7 +67,9 @@ def selection(rng):
 
 def explanations(rng):
     """How far contributions from some orders of 12 columns are from those of all orders."""
-    for name, kind in product(("wine", "breast cancer"), (q.BayesianDiscriminant,)):
+    for name, kind in product(
+        ("wine", "breast cancer"), (q.BayesianDiscriminant, q.FlexibleDiscriminant)
+    ):
         X, y = SETS[name](return_X_y=True)
         model, rows = kind().fit(X[:, :12], y), rng.permutation(X[:, :12])[:50]
         found = model.explain(rows)

@@ -146,3 +146,14 @@ def test_a_category_has_one_importance(make, rng):
     noise, kind = make(categorical="kind").fit(X, y).feature_importances_
     assert kind > 0.8
     assert noise + kind == pytest.approx(1)
+
+
+def test_the_flexible_model_has_shapley_values_and_credits_columns_that_only_interact(rng):
+    X = rng.normal(size=(400, 4))
+    y = (X[:, 1] * X[:, 3] > 0) * (1 + (X[:, 1] > 0))
+    model = q.FlexibleDiscriminant().fit(X, y)
+    expected = shapley(model, X[0], X.mean(axis=0), 0, 2)
+    assert_allclose(model.explain(X[:1], 0, 2).contributions[0], expected, atol=1e-5)
+    found = model.feature_importances_
+    assert found[[1, 3]].min() > 4 * found[[0, 2]].max()
+    assert_allclose(pickle.loads(pickle.dumps(model)).feature_importances_, found, atol=1e-6)

@@ -34,7 +34,7 @@ def as_posterior(value: Any, path: str) -> Any:
         return value
     raise InputError(
         f"{path} does not hold one estimate of mean and covariance.\n"
-        "Make one with quadric estimate -o."
+        "Make one with quadric estimate -o, without --by, --known-mean or --known-variance."
     )
 
 
