@@ -32,7 +32,7 @@ def remote_moments(source: Source) -> Moments:
     first = source.fold(_without_rows)
     if not first.incomplete.rows:
         return Moments.from_classwise(first.moments, first.schema.names)
-    found, notes = _completed(first, source, observed_weights(first, source), _likeliest, 1e-8)
+    found, notes = _completed(first, source, observed_weights(first, source), em.likeliest, 1e-8)
     for note in notes:
         warnings.warn(note, QuadricWarning, stacklevel=3)
     return found[NO_LABELS[0]]
@@ -81,10 +81,6 @@ def _completed(
 
 def _without_rows(batch: Batch) -> Statistics:
     return replace(Statistics.of(batch, replace(_WHOLE, local=False)), sample=NO_SAMPLE)
-
-
-def _likeliest(moments: ClassMoments) -> Densities:
-    return Densities(moments.mean, FullCovariance.of(moments.scatter.values[0] / moments.count))
 
 
 def _likeliest_if_any(moments: ClassMoments) -> Densities:

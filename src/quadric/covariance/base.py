@@ -102,6 +102,11 @@ class Scatter(ABC):
         """The number of rows in its factor, if it is kept as one."""
         return math.inf
 
+    @property
+    def work_with_gaps(self) -> int:
+        """About how many multiply-adds it takes to score a row with gaps under one class."""
+        return 200 * self.values.shape[-1] + self.values[0].size
+
     def kept_as(self, structure: type[Scatter]) -> Scatter:
         """In that structure, as far as this one can turn into it."""
         return self

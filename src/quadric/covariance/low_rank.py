@@ -70,6 +70,10 @@ class LowRankScatter(Scatter):
         return len(self.values)
 
     @property
+    def work_with_gaps(self) -> int:
+        return (200 + 4 * min(self.values.shape)) * self.values.shape[1]
+
+    @property
     def diagonal(self) -> np.ndarray:
         result = np.empty((len(self.sizes), self.values.shape[1]))
         for line, (factor, signs) in zip(result, self._by_class(), strict=True):

@@ -32,15 +32,16 @@ MOST_FEATURES = 1024
 
 def fit_moments(source: Source) -> Moments:
     """The moments of a source's rows: with gaps, those expected under the likeliest Gaussian."""
-
-    def likeliest(moments: ClassMoments) -> Densities:
-        return Densities(moments.mean, FullCovariance.of(moments.scatter.values[0] / moments.count))
-
     statistics = source.fold(partial(Statistics.of, needs=Needs(most_dense=math.inf)))
     moments, notes = _completed_moments(statistics, source, likeliest, 1e-8)
     for note in notes:
         warnings.warn(note, QuadricWarning, stacklevel=3)
     return Moments.from_classwise(moments, statistics.schema.names)
+
+
+def likeliest(moments: ClassMoments) -> Densities:
+    """The maximum-likelihood Gaussian of one class."""
+    return Densities(moments.mean, FullCovariance.of(moments.scatter.values[0] / moments.count))
 
 
 def complete(

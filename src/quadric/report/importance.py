@@ -28,7 +28,7 @@ def importances(model: Model, drawn: Drawn) -> list[Importance]:
     """The columns by how much the log-loss rises when each in turn is integrated out."""
     moments, shares = model.moments, shares_between(model)
     tried = np.argsort(-shares, kind="stable")[: min(MOST_TRIED, np.count_nonzero(shares >= 0))]
-    work = MOST_TRIED * len(model.labels) * (200 * moments.width + moments.scatter.values[0].size)
+    work = MOST_TRIED * len(model.labels) * moments.scatter.work_with_gaps
     known = np.flatnonzero(np.append(model.priors, 0)[drawn.codes] > 0)
     if not len(known):
         return []

@@ -29,6 +29,7 @@ from quadric.report.survey import Survey, survey
 from quadric.report.views import discriminant_view, few
 
 _MOST_PAIRS = 6
+_MOST_INTEGRATED_OUT = 1024  # features, for the view of the best two
 _WIDEST_EQUATION = 500
 
 
@@ -100,7 +101,7 @@ def _views(model: Learner, rows: Survey, features: list[Importance]) -> list[Pic
     width, drawn = model.moments.width, few(model, rows.drawn)
     numbers = [each.column for each in features if each.column not in model.schema.categories]
     views = [discriminant_view(model, rows)] if width > 2 else []
-    if width <= 2 or len(numbers) >= 2:
+    if width <= 2 or (len(numbers) >= 2 and width <= _MOST_INTEGRATED_OUT):
         best = range(width) if width <= 2 else [model.schema.shown_names[at] for at in numbers[:2]]
         points = model.encoding.block(drawn.values)
         views.append((plane.of_features(model, points, best, None), drawn))

@@ -128,7 +128,7 @@ def _shade(ax: Axes, model: Learner, plane: Plane, limits: np.ndarray) -> list[t
     width, classes = model.moments.width, len(model.labels)
     work = width * classes + model.moments.scatter.values.size
     if np.isnan(plane.base).any():  # rows with gaps are scored class by class
-        work = classes * (200 * width + model.moments.scatter.values[0].size)
+        work = classes * model.moments.scatter.work_with_gaps
     steps = int(np.clip(np.sqrt(_GRID_WORK / (work + 1000 * classes)), 40, 240))
     x, y = np.linspace(limits[:, 0], limits[:, 1], steps).T
     grid = np.stack(np.meshgrid(x, y), axis=-1).reshape(-1, 2)
