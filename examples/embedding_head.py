@@ -17,6 +17,7 @@ from sklearn.decomposition import PCA
 import quadric as q
 
 folder = Path(sys.argv[1] if len(sys.argv) > 1 else ".")
+LIMIT = 0.1  # seventy rows say little about a rarer share
 rng = np.random.default_rng(0)
 pixels, y = load_digits(return_X_y=True)
 X = PCA(20).fit_transform(pixels)
@@ -30,9 +31,9 @@ error_before = 1 - head.score(X[~shots & familiar], y[~shots & familiar])
 print(f"Digits 0 to 6, ten rows each: error {error_before:.1%}")
 
 typicality = head.typicality(X).max(axis=1)
-false_alarms = np.mean(typicality[~shots & familiar] < 0.01)
-caught = np.mean(typicality[~familiar] < 0.01)
-print(f"Flagged at 0.01: {false_alarms:.0%} of digits 0 to 6, {caught:.0%} of digits 7 to 9")
+false_alarms = np.mean(typicality[~shots & familiar] < LIMIT)
+caught = np.mean(typicality[~familiar] < LIMIT)
+print(f"Flagged at {LIMIT}: {false_alarms:.0%} of digits 0 to 6, {caught:.0%} of digits 7 to 9")
 
 head.partial_fit(X[shots & ~familiar], y[shots & ~familiar])
 error_after = 1 - head.score(X[~shots], y[~shots])
@@ -43,7 +44,7 @@ left.ecdf(typicality[~shots & familiar], color="#0072B2", label="Digits 0 to 6")
 left.ecdf(typicality[~familiar], color="#E69F00", linestyle="--", label="Digits 7 to 9")
 left.set(xlabel="Threshold on typicality", ylabel="Share flagged", title="Before 7 to 9 are added")
 left.set_xscale("log")
-left.set_xlim(1e-5, 1)
+left.set_xlim(1e-3, 1)
 left.legend(loc="upper left")
 q.plot.confusion(head, X[~shots], y[~shots], ax=right).set_title("After")
 figure.savefig(folder / "embedding_head.png")

@@ -238,7 +238,7 @@ def _shared_tail(counts: np.ndarray) -> tuple[np.ndarray, Tail]:
     means = counts @ logs / rows
     within = np.sum(counts * (logs - means[:, None]) ** 2) / max(rows.sum() - len(rows), 1)
     shifts = means - rows @ means / rows.sum()
-    shifts *= (rows >= _FEWEST) & (np.abs(shifts) > np.sqrt(within) * np.maximum(0.5, 15 / rows))
+    shifts *= (rows >= _FEWEST) & (np.abs(shifts) > np.sqrt(within) * np.maximum(1, 15 / rows))
     classes, bins = np.nonzero(counts)
     moved = bins_of(LOG_SCORES[bins] - shifts[classes])
     return shifts, Tail.of(np.bincount(moved, counts[classes, bins], BINS))

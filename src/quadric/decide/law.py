@@ -117,7 +117,7 @@ class Law:
                 chances[index] = np.where(close, new, ranked)
         if (
             odd := np.flatnonzero(~np.isfinite(scores))
-        ).size:  # they departed, or were never fitted
+        ).size:  # departed, or never fitted
             own_share = 1.001 / self.metric.scaled.count[left.codes[odd]]
             others = np.maximum(self.departed[places[odd]] - own_share, 0)
             chances[odd] = np.minimum(as_new[odd], _DEPARTURE_FACTOR * others)

@@ -183,18 +183,13 @@ class Typicality:
         return earlier.weighed(min(covered.sum() / count.sum(), 1) ** 2) + fresh
 
     def _held_out(self, sample: Batch, metrics: list[Metric]) -> Scores:
-        scores, scaled, weights = (
-            Scores.empty(len(self.fitted.count)),
-            self._scaled,
-            sample.row_weights(),
-        )
+        scores, scaled = Scores.empty(len(self.fitted.count)), self._scaled
         for part, block in sample.rows.host_blocks(1 << 21) if metrics else ():
-            left = self._left_out(block, sample.codes[part], weights[part])
+            weights = sample.row_weights(part)
+            left = self._left_out(block, sample.codes[part], weights)
             rest = np.minimum(scaled.count[left.codes], scaled.total_freedom) - left.weights
-            usable, rows = (
-                (left.weights > 1e-6) & (rest > 0.999),
-                weights[part] * self.fitted.weight_scale,
-            )
+            usable = (left.weights > 1e-6) & (rest > 0.999)  # a whole row must remain
+            rows = weights * self.fitted.weight_scale
             for metric in metrics:
                 rank, own = metric.gaussians.rank, usable & np.isin(left.codes, metric.classes)
                 if rank and own.any():
