@@ -83,7 +83,15 @@ def peer(fit):
 
 
 def by_distance(model):
-    return lambda train: (model.fit(train).mahalanobis, model.mahalanobis(train))
+    def fit(train):
+        model.fit(train)
+
+        def oddness(rows):  # rounding in a singular covariance gives NaN, which counts as near
+            return np.nan_to_num(model.mahalanobis(rows))
+
+        return oddness, oddness(train)
+
+    return fit
 
 
 def forest(train):
