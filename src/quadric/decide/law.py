@@ -115,9 +115,7 @@ class Law:
                 # Ranks cannot tell close p-values apart, so `fit_predict` may follow `predict`.
                 close = new < np.minimum(1.3 * ranked, ranked + 0.02)
                 chances[index] = np.where(close, new, ranked)
-        if (
-            odd := np.flatnonzero(~np.isfinite(scores))
-        ).size:  # departed, or never fitted
+        if (odd := np.flatnonzero(~np.isfinite(scores))).size:  # departed, or never fitted
             own_share = 1.001 / self.metric.scaled.count[left.codes[odd]]
             others = np.maximum(self.departed[places[odd]] - own_share, 0)
             chances[odd] = np.minimum(as_new[odd], _DEPARTURE_FACTOR * others)

@@ -113,8 +113,8 @@ class Screen:
         for k, index, rows, distances in self._measured(batch):
             beyond = np.flatnonzero(distances > self.bulks[k].limit)
             apart[index[beyond]] = True
-            for at in beyond[np.argsort(-distances[beyond], kind="stable")[:_MOST_NAMED]]:
-                cells.append(_blamed(self.bulks[k], rows[at], distances[at], int(index[at])))
+            if (worst := beyond[np.argsort(-distances[beyond], kind="stable")[:_MOST_NAMED]]).size:
+                cells += _blamed(self.bulks[k], rows[worst], distances[worst], index[worst])
         found = np.flatnonzero(apart)
         return Outliers(len(apart), len(found), found[:MOST_LISTED], _worst(cells))
 
@@ -224,11 +224,12 @@ def _wider_than_its_sample(statistics: Statistics) -> bool:
     return bool(((moments.scatter.diagonal.sum(axis=0) > 2 * expected) & (expected > 0)).any())
 
 
-def _blamed(bulk: Bulk, row: np.ndarray, distance: float, position: int) -> Cell:
+def _blamed(bulk: Bulk, rows: np.ndarray, distances: np.ndarray, at: np.ndarray) -> list[Cell]:
     with np.errstate(over="ignore", invalid="ignore"):
-        column = int(contributions(bulk.gaussians, row[None]).argmax())
-    usual = float(bulk.gaussians.centres[0, column])
-    return Cell(float(distance), position, column, float(row[column]), usual)
+        columns = contributions(bulk.gaussians, rows).argmax(axis=1)
+    values, usual = rows[np.arange(len(rows)), columns], bulk.gaussians.centres[0, columns]
+    fields = (each.tolist() for each in (distances, at, columns, values, usual))
+    return [Cell(*cell) for cell in zip(*fields, strict=True)]
 
 
 def _worst(cells: Iterable[Cell]) -> tuple[Cell, ...]:

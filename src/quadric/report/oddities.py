@@ -65,10 +65,6 @@ def own_typicality(
     return chances, distances
 
 
-def flattered(model: Learner, training: bool) -> bool:
-    return False
-
-
 class Oddities:
     """The least typical rows of a stream, and the weight of those below the model's `alpha`."""
 
