@@ -25,12 +25,14 @@ nav:
   - Home: index.md
   - Guide:
       - models.md
+      - flexible.md
       - command.md
       - files.md
       - streams.md
       - bayesian.md
       - statistics.md
       - gaps.md
+      - alarms.md
       - plots.md
       - clusters.md
       - examples.md

@@ -26,21 +26,28 @@ def answer(loaded):
     if hasattr(loaded, "predictive"):
         law = loaded.predictive()
         return law.logpdf(np.array(ROWS)[:, : len(law.mean)]).tolist()
-    numbers = loaded.typicality(ROWS).ravel().tolist()
+    numbers = loaded.typicality(rows_for(loaded)).ravel().tolist()
     if hasattr(loaded, "predict_proba"):
-        numbers += loaded.predict_proba(ROWS).ravel().tolist()
+        numbers += loaded.predict_proba(rows_for(loaded)).ravel().tolist()
     return numbers
 
 
+def rows_for(model):
+    return np.tile(ROWS, model.n_features_in_ // 4)
+
+
 @pytest.mark.parametrize(
-    "path", sorted(FIXTURES.glob("*/*.npz")), ids=lambda p: f"{p.parent.name}/{p.stem}"
+    "path",
+    sorted([*FIXTURES.glob("*/*.npz"), *FIXTURES.glob("*/*.pickle")]),
+    ids=lambda p: f"{p.parent.name}/{p.name}",
 )
 def test_files_of_every_released_format_still_open_and_go_on_learning(path):
-    loaded, recorded = q.load(path), json.loads((path.parent / "answers.json").read_text())
+    loaded = q.load(path) if path.suffix == ".npz" else pickle.loads(path.read_bytes())
+    recorded = json.loads((path.parent / "answers.json").read_text())
     assert answer(loaded) == pytest.approx(recorded[path.stem], rel=1e-8, abs=1e-12)
     if hasattr(loaded, "classes_"):
         before = loaded.class_count_[0]
-        loaded.partial_fit(ROWS[:1], loaded.classes_[:1]).predict(ROWS)
+        loaded.partial_fit(rows_for(loaded)[:1], loaded.classes_[:1]).predict(rows_for(loaded))
         assert loaded.class_count_[0] > before
 
 
