@@ -33,8 +33,8 @@ _TAIL = TAILS[-1]  # as good as Bayes' theorem, which the rule applies
 _SCORED_ROWS = 1500  # of a small sample; more cost time and gain nothing
 _FOLDS = 5
 _SOFTENING = 2.0
-_WEIGHT_PENALTY, _BIAS_PENALTY = 0.3, 3.0
-_EVENNESS = 30.0  # over the number of rows, the penalty on the weights' differences
+_WEIGHT_PENALTY, _BIAS_PENALTY = 0.1, 3.0
+_EVENNESS = 10.0  # over the number of rows, the penalty on the weights' differences
 
 
 class SoftBlend(NamedTuple):

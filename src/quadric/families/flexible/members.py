@@ -20,7 +20,7 @@ from quadric.families.flexible.scorer import Mixture, Scorer, by_class
 from quadric.lazy import cached
 from quadric.moments import ClassMoments
 
-RIDGES = {"ramps": (1.0, 10.0), "bumps": (0.03, 0.3)}
+RIDGES = {"ramps": (0.5, 8.0), "bumps": (0.03, 0.3)}
 _PART_SHRINKAGE = 0.02
 _PART_POOLING, _MOST_BORROWED_ROWS = 0.02, 15  # of the pooled scatter, in a subclass's own
 
@@ -36,9 +36,10 @@ KINDS = np.array(
 
 _FIRST = {kind: KINDS.tolist().index(kind) for kind in KINDS}
 
-_THOROUGH_WORK = 1e6  # rows × classes × features², past which only these Gaussians are tried:
+# Past both so many rows and so many rows × classes × features², fewer Gaussians are tried.
+_THOROUGH_ROWS, _THOROUGH_WORK = 500, 1e6
 _ESSENTIAL = {
-    "cells": [(1.0, 0.001), (1.0, 0.1), (1.0, 0.5), (0.1, 0.001), (0.0, 0.1)],
+    "cells": [(1.0, 0.001), (1.0, 0.1), (1.0, 1.0), (0.1, 0.001), (0.1, 0.5), (0.0, 0.1)],
     "scores": [(1.0, 0.1), (0.1, 0.1)],
 }
 
@@ -75,10 +76,8 @@ class FlexibleMembers:
     def usable(self) -> np.ndarray:
         """(E,), the members that the moments suffice for, and that are worth their time."""
         usable = np.isin(KINDS, list(RIDGES))
-        thorough = (
-            self.basis.rows * len(self.basis.subclasses.labels) * self.moments.width**2
-            <= _THOROUGH_WORK
-        )
+        work = self.basis.rows * len(self.basis.subclasses.labels) * self.moments.width**2
+        thorough = self.basis.rows <= _THOROUGH_ROWS or work <= _THOROUGH_WORK
         for view, essential in _ESSENTIAL.items():
             wanted = [thorough or member in essential for member in MEMBERS]
             usable[view == KINDS] = self._gaussian[view].usable[: len(MEMBERS)] & wanted

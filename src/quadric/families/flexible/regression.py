@@ -14,7 +14,7 @@ from quadric.covariance.linalg import whiten
 from quadric.moments import ClassMoments
 
 _LEAST_SHARE = 1e-9  # for a class that has no rows yet, or is long forgotten
-_SOFTNESS = 0.02  # × a class's share is the square of the fitted value at which its log levels off
+_SOFTNESS = 0.005  # × a class's share is the square of the fitted value at which its log levels off
 
 
 @dataclass(frozen=True, eq=False)
