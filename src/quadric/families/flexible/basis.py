@@ -23,6 +23,7 @@ LARGE = 6000
 
 _LEAST_FOR_PRODUCTS = 500
 _PILOT_RIDGE = 30
+_BLOCK_ROWS = 2000
 _MOST_CHOOSING_CELLS = 1 << 23
 
 
@@ -75,26 +76,14 @@ class Basis:
     @classmethod
     def of(cls, schema: Schema, sample: Batch, unit: float, stood_for: float) -> Basis:
         """For a sample of distinct rows, in which an observation weighs `unit`."""
-        features, sizes = (
-            Encoding(schema).block(sample.rows.array, with_codes=True),
-            _Sizes.of(sample.rows.length),
-        )
-        columns = Columns.of(schema, features, sizes.ramps)
-        lines = columns(features)
-        # Rounded and in an order of their own, the rows are the same bit for bit in any units.
-        scores, weights = _rounded(lines.scores.T - columns.middles), sample.row_weights() / unit
-        keys = _keys(scores)
-        order = np.lexsort((weights, sample.codes, keys, _symmetric_keys(scores)))
-        scores += columns.middles
-        if len(order) > LARGE and (choosing := order[~_reserved(keys[order])]).size:
-            order = choosing[: max(_MOST_CHOOSING_CELLS // len(lines.steps), LARGE // 2)]
-        scores, codes, weights = (
-            scores[order],
-            sample.codes[order],
-            _rounded(weights[order]) + 2.0**-20,
-        )
-        steps = _rounded(lines.steps[:, order]).astype(np.float32)
-        present, codes = np.unique(codes, return_inverse=True)
+        sizes = _Sizes.of(sample.rows.length)
+        features = Encoding(schema).block(sample.rows.array, with_codes=True)
+        columns, weights = Columns.of(schema, features, sizes.ramps), sample.row_weights() / unit
+        scores, steps, fenced = _rounded_lines(columns, features)
+        order = _choosing_rows(scores, sample.codes, weights, _MOST_CHOOSING_CELLS // len(steps))
+        scores, steps = scores[order] + columns.middles, steps[:, order]
+        weights = np.maximum(_rounded(weights[order]), 2.0**-20)
+        present, codes = np.unique(sample.codes[order], return_inverse=True)
         indicators = np.arange(len(present))[:, None] == codes
         effects = _effects(columns, steps, indicators, weights)
         candidates = np.argsort(-effects[columns.owners], kind="stable")[: sizes.candidates]
@@ -106,7 +95,7 @@ class Basis:
             Subclasses.of(scores, spacing, sample.labels[present], codes, sizes.parts),
             sample.rows.length,
             stood_for,
-            float(np.average(columns.fenced(lines.cells), weights=sample.weights)),
+            float(np.average(fenced, weights=sample.weights)),
         )
 
     def __call__(self, features: np.ndarray) -> Views:
@@ -116,8 +105,7 @@ class Basis:
 
     def reserved(self, rows: np.ndarray) -> np.ndarray:
         """Which of these rows (n, columns) would be kept for the blend in a `LARGE` sample."""
-        scores = self.columns(self.columns.features(rows)).scores
-        return _reserved(_keys(_rounded(scores.T - self.columns.middles)))
+        return _reserved(_keys(_rounded_lines(self.columns, self.columns.features(rows))[0]))
 
     @cached
     def ramp_penalty(self) -> np.ndarray:
@@ -169,6 +157,33 @@ class Basis:
     def _arrays(self) -> tuple[np.ndarray, ...]:
         columns, centres = self.columns, (self.bumps.centres, self.subclasses.centres)
         return columns.fences, columns.knots, columns.rises, self.products, *centres
+
+
+def _rounded_lines(
+    columns: Columns, features: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Scores about their middles (n, d), steps (s, n), and which rows are fenced.
+
+    Once rounded, they are the same bit for bit in any units, and so is all that is chosen on them.
+    """
+    scores, steps, fenced = [], [], []
+    for start in range(0, len(features), _BLOCK_ROWS):
+        lines = columns(features[start : start + _BLOCK_ROWS])
+        scores.append(_rounded(lines.scores.T - columns.middles))
+        steps.append(_rounded(lines.steps).astype(np.float32))
+        fenced.append(columns.fenced(lines.cells))
+    return np.vstack(scores), np.hstack(steps), np.hstack(fenced)
+
+
+def _choosing_rows(
+    scores: np.ndarray, codes: np.ndarray, weights: np.ndarray, room: int
+) -> np.ndarray:
+    """The rows that have a say, shuffled by their own values."""
+    keys = _keys(scores)
+    order = np.lexsort((weights, codes, keys, _symmetric_keys(scores)))
+    if len(order) > LARGE and (choosing := order[~_reserved(keys[order])]).size:
+        return choosing[: max(room, LARGE // 2)]
+    return order
 
 
 def _rounded(values: np.ndarray) -> np.ndarray:

@@ -18,7 +18,8 @@ _MOST_NAMED = 3
 def in_words(basis: Basis, sums: BasisMoments, blend: SoftBlend) -> list[str]:
     """A line for each kind of member that counts, largest first, and what the basis stands on."""
     subclasses = len(sums.views.get("parts", sums.views["cells"]).labels)
-    products = f" and {len(basis.products)} products of them" * bool(len(basis.products))
+    count = len(basis.products)
+    products = f" and {count} product{'s' * (count > 1)} of them" * bool(count)
     titles = {
         "cells": "Gaussian models of the columns",
         "scores": "Gaussian models of the columns' normal scores",
