@@ -71,6 +71,16 @@ def test_one_row_alone_gets_what_it_gets_among_many(iris):
     same(np.vstack([model.predict_proba(row[None]) for row in X[::9]]), model.predict_proba(X[::9]))
 
 
+def test_one_row_with_products_categories_or_a_gap_does_too(steps):
+    X, y = steps(800)
+    X.loc[::7, "age"] = np.nan
+    model = q.FlexibleDiscriminant().fit(X, y)
+    assert len(model.basis_.products)
+    alone = [model.predict_proba(X[at : at + 1]) for at in range(15)]
+    same(np.vstack(alone), model.predict_proba(X[:15]))
+    assert model.predict(X[1:2]).tolist() == model.predict(X)[1:2].tolist()
+
+
 def test_on_one_basis_updates_merges_and_removals_give_the_fit_to_those_rows(steps):
     X, y = steps(900)
     first = q.FlexibleDiscriminant().fit(X[:600], y[:600])

@@ -135,12 +135,20 @@ class Columns:
             steps[levels] = (
                 features.T[self.encoding.width + self.common[0]] == self.common[1, :, None]
             )
-        return Lines(cells, scores, steps.take(self._kept, axis=0), trust)
+        return Lines(cells, scores, steps.take(self.kept, axis=0), trust)
 
     @cached
     def middles(self) -> np.ndarray:
         """(d,), halfway between each feature's least and greatest score."""
         return np.append(self.rises.sum(axis=0), np.ones(len(self.used) - self.rises.shape[1])) / 2
+
+    def as_lines(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """A complete row's cells and steps as clipped lines: their cells, slopes and levels."""
+        width, ramps = len(self.used), slice(len(self.used), len(self.used) + self.rises.size)
+        slopes, levels = np.ones(width + self._step_count), np.zeros(width + self._step_count)
+        slopes[ramps], levels[ramps] = self._slopes.ravel(), -(self._feet * self._slopes).ravel()
+        slopes[width:][self._spans[1].start :] = 0
+        return np.append(np.arange(width), self._all_owners), slopes, levels
 
     def fenced(self, cells: np.ndarray) -> np.ndarray:
         """Which rows have a number on or beyond a fence, from their `Lines.cells`."""
@@ -149,7 +157,7 @@ class Columns:
     @cached
     def owners(self) -> np.ndarray:
         """(s,), what each step is of: one of the d features, or of the counted categories next."""
-        return self._all_owners[self._kept]
+        return self._all_owners[self.kept]
 
     @cached
     def sources(self) -> np.ndarray:
@@ -160,9 +168,9 @@ class Columns:
     def penalty(self) -> np.ndarray:
         """(s, s), the prior precision of the steps' slopes. A column's ramps share a trend."""
         others = np.zeros(self._step_count - self.rises.size)
-        trend = np.append(self.rises * _TREND, others)[self._kept]
+        trend = np.append(self.rises * _TREND, others)[self.kept]
         shares = trend / (1 + np.bincount(self.owners, trend**2)[self.owners])
-        own = np.where(self._kept < self.rises.size, 1, _FLAG**-2)
+        own = np.where(self.kept < self.rises.size, 1, _FLAG**-2)
         return np.diag(own) - np.outer(trend, shares) * (self.owners[:, None] == self.owners)
 
     def saved(self) -> Record:
@@ -246,7 +254,7 @@ class Columns:
         return len(self._all_owners)
 
     @cached
-    def _kept(self) -> np.ndarray:
+    def kept(self) -> np.ndarray:
         """The steps that rise; in a wide table, only those of evenly spaced features."""
         rising = np.append(self._slopes > 0, np.ones(self._step_count - self.rises.size, bool))
         stride = -(-np.count_nonzero(rising) // _MOST_STEPS)

@@ -16,8 +16,6 @@ def multiplied(steps: np.ndarray, products: np.ndarray) -> np.ndarray:
     if not len(products):
         return steps
     factors = np.concatenate([steps, 1 - steps, np.ones((1, steps.shape[1]))])
-    if steps.shape[1] == 1:
-        return np.concatenate([steps, np.multiply.reduce(factors.take(products.T, axis=0))])
     lines = np.concatenate([steps, factors[products[:, 0]]])
     for place, further in enumerate(products[:, 1:].tolist(), len(steps)):
         for factor in further:

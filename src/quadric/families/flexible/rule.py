@@ -15,6 +15,7 @@ from quadric.decide.decider import Decider
 from quadric.errors import InputError
 from quadric.families.flexible.blend import SoftBlend, softened
 from quadric.families.flexible.scorer import Scorer
+from quadric.families.flexible.single_row import SingleRow
 from quadric.lazy import cached
 from quadric.passes.score import Measure, score_rows
 
@@ -60,6 +61,11 @@ class FlexibleRule(Decider):
         )
 
     def applied(self, rows: Rows, finish: Measure) -> Array:
+        if rows.length == 1 and rows.device is HOST and (single := self._single_row):
+            row = rows.block(0, 1)
+            features = self.scorer.basis.columns.features(row)
+            if np.vdot(row, row) < 1e30 and (features is row or not np.isnan(features).any()):
+                return self.excluding(finish)(self.combined(single(features)), HOST, 0).T
         work = len(self.scorer.basis.ramp_penalty) + 20 * len(self.scorer.basis.bumps.centres)
         finish = self.excluding(finish)
         return score_rows(
@@ -70,7 +76,7 @@ class FlexibleRule(Decider):
         """Classes × rows, from the scores of the scorer's members."""
         weights, margins, bias, log_priors = self._constants
         soft = softened(scores, margins).reshape(len(weights), -1)
-        return (weights @ soft).reshape(scores.shape[1:]) + (log_priors + bias * trust)
+        return weights.dot(soft).reshape(scores.shape[1:]) + (log_priors + bias * trust)
 
     def _measure(self, block: Array, device: Device = HOST, cells: int = 0) -> Array:
         if device is not HOST:
@@ -89,6 +95,11 @@ class FlexibleRule(Decider):
             features = np.where(self.places < 0, np.nan, block[:, self.places])
             return self.combined(*self.scorer(features, None))
         return self.combined(*self.scorer(self.scorer.basis.columns.features(block), block))
+
+    @cached
+    def _single_row(self) -> SingleRow | None:
+        suited = self.places is None and SingleRow.suits(self.scorer)
+        return SingleRow(self.scorer) if suited else None
 
     @cached
     def _constants(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
