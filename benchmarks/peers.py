@@ -51,7 +51,9 @@ class MclustDA(BaseEstimator):
         with tempfile.TemporaryDirectory() as folder:
             for name, values in zip(("X", "y", "new"), (*self.training_, X), strict=True):
                 np.savetxt(Path(folder, name), values)
-            done = subprocess.run(["Rscript", "-e", MCLUST], cwd=folder, capture_output=True)
+            # R's own limit cannot interrupt mclust's compiled code.
+            command = ["timeout", "60", "Rscript", "-e", MCLUST]
+            done = subprocess.run(command, cwd=folder, capture_output=True)
             if done.returncode:
                 raise ValueError(done.stderr.decode())
             return np.loadtxt(Path(folder, "z"))
