@@ -198,7 +198,12 @@ class Metrics:
             return []
         if not self.scaled.moments.scatter.correlated:
             return [_independent(self.scaled, classes, self.regularise)]
-        return [_shared(self.scaled, classes, self._pooled, self.regularise)]
+        scaled, freedom = self.scaled, self.scaled.total_freedom
+        if scaled.has_rows_enough and freedom > 2 * scaled.width**2 + 20:  # no gain is worthwhile
+            exact, sound = _exact(scaled, classes, scaled.moments.scatter.pooled(), freedom)
+            if sound:
+                return [exact]
+        return [_shared(scaled, classes, self._pooled, self.regularise)]
 
     @cached
     def _pooled(self) -> _Pooled:
