@@ -17,7 +17,8 @@ from quadric.covariance.linalg import (
     whiten_if_regular,
 )
 from quadric.covariance.span import Span
-from quadric.covariance.woodbury import LowRankCovariance, Woodbury
+from quadric.covariance.spanned import LowRankCovariance
+from quadric.covariance.woodbury import Woodbury
 from quadric.data.rows import columns_named
 from quadric.densities import Densities
 from quadric.errors import listed

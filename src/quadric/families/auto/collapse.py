@@ -8,7 +8,8 @@ import numpy as np
 
 from quadric.covariance import FullCovariance
 from quadric.covariance.linalg import factor_of_precision
-from quadric.covariance.woodbury import LowRankCovariance, Woodbury
+from quadric.covariance.spanned import LowRankCovariance
+from quadric.covariance.woodbury import Woodbury
 from quadric.densities import Densities
 from quadric.estimation.scaled import ScaledMoments
 
