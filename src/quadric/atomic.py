@@ -120,7 +120,10 @@ def _remove_abandoned_drafts(folder: Path) -> None:
         for draft in [folder / name for name in os.listdir(folder) if name.endswith(_DRAFT)]:
             if draft.is_file():
                 with suppress(OSError), open(draft, "rb") as file:
-                    if _lock(file, writing=False):
+                    # The name may have passed to a new file since this one was opened.
+                    if _lock(file, writing=False) and os.path.samestat(
+                        os.fstat(file.fileno()), draft.stat()
+                    ):
                         draft.unlink()
 
 

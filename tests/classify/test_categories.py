@@ -266,7 +266,7 @@ def test_a_category_does_not_merge_with_numbers(rng):
         q.NaiveBayes().fit(X, y).merge(q.NaiveBayes().fit(X.astype({"ripe": int}), y))
 
 
-@pytest.mark.kinds("linear", "naive")
+@pytest.mark.kinds("auto", "linear", "naive")
 @pytest.mark.parametrize("telling", [0, 2])
 def test_thousands_of_levels_help_if_they_tell_and_take_little_memory(make, telling, rng):
     zips, effects = rng.integers(0, 5000, 80_000), rng.normal(size=5000) * telling

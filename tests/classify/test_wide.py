@@ -135,6 +135,25 @@ def test_a_file_is_the_size_of_the_data_and_holds_no_row(make, tmp_path):
     assert_allclose(np.abs(one), np.abs(other), atol=1e-6)  # so it cannot tell one row from another
 
 
+@pytest.mark.parametrize(
+    ("rows", "width", "classes", "cause"),
+    [
+        (4, 4_000_001, 2, "limit of 4,000,000"),
+        (18_000, 17_000, 2, "limit of 16,384"),
+        (1000, 1_000_000, 2, "limit of 6 GiB"),
+        (100_000, 3000, 100, "limit of 6 GiB"),
+    ],
+)
+def test_past_a_limit_it_refuses_before_allocating(rows, width, classes, cause):
+    X = np.broadcast_to(1.0, (rows, width))
+    tracemalloc.start()
+    with pytest.raises(q.InputError, match=cause):
+        q.QuadraticDiscriminant().fit(X, np.arange(rows) % classes)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 20_000_000
+
+
 def test_a_loaded_default_model_goes_on_learning():
     X, y = table(90, 300, 3)
     X[:, :30] += 3 * X.std(axis=0)[:30] * y[:, None]

@@ -144,7 +144,7 @@ def test_a_departure_from_a_constant_is_atypical(quadric, blobs, write):
     write("t.csv", blobs[0], unit=0)
     write("new.csv", np.zeros((2, 3)), unit=[0, 1000])
     quadric("fit t.csv -m detector -o m")
-    assert quadric("predict m new.csv").out.endswith(",\natypical,0,unit\n")
+    assert "\natypical,0,unit,inf," in quadric("predict m new.csv").out
 
 
 def test_a_far_value_in_a_tiny_unit_is_atypical(quadric, write, rng):

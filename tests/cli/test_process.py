@@ -105,17 +105,19 @@ atexit.register(lambda: pathlib.Path("status").write_text(open("/proc/self/statu
     [
         ((150_000, 2), lambda i: f"{i / 7}", "auto", "continuous"),
         ((3000, 200), lambda i: f"id{i}", "quadratic", "all distinct"),
-        ((4, 17_000), lambda i: i % 2, "linear", "limit of 16,384"),
-        ((400, 3000), lambda i: i % 100, "quadratic", "limit of 6 GiB"),
+        ((4, 17_000), lambda i: i % 2, "linear", None),
+        ((400, 3000), lambda i: i % 100, "quadratic", None),
     ],
 )
-def test_what_is_too_large_is_refused_before_it_is_allocated(spawn, shape, label, model, cause):
+def test_what_would_take_huge_matrices_is_refused_or_fitted_without_them(
+    spawn, shape, label, model, cause
+):
     lines = [",".join(f"x{j}" for j in range(shape[1])) + ",y"]
     lines += [f"{i % 7}.5," * shape[1] + str(label(i)) for i in range(shape[0])]
     Path("t.csv").write_text("\n".join(lines))
     status, _, err = finished(spawn(f"fit t.csv -t y -m {model}", CAPPED))
-    assert (status, len(err.splitlines()) <= 2) == (1, True)
-    assert cause in err
+    assert status == bool(cause)
+    assert not cause or (cause in err and len(err.splitlines()) <= 2)
     assert int(Path("status").read_text().partition("VmHWM:")[2].split()[0]) < 400_000
 
 

@@ -50,7 +50,8 @@ class LowRankScatter(Scatter):
         codes = batch.codes[order]
         is_last = np.append(codes[1:] != codes[:-1], True)[: len(codes)]
         sizes = np.bincount(codes[~is_last], minlength=len(batch.labels))
-        scatter = cls._checked(_taken(batch, order[~is_last]), sizes, np.ones(sizes.sum()))
+        cls._check_room(sizes, batch.rows.width)
+        scatter = cls(_taken(batch, order[~is_last]), sizes, np.ones(sizes.sum()))
         last = order[is_last]
         for k, row, weight in zip(codes[is_last], _taken(batch, last), weights[last], strict=True):
             root, factor = np.sqrt(weight / sums.weight[k]), scatter.factor(k)
@@ -150,11 +151,12 @@ class LowRankScatter(Scatter):
     def __add__(self, other: Scatter) -> Scatter:
         if not isinstance(other, LowRankScatter):
             return other + self
+        self._check_room(self.sizes + other.sizes, self.values.shape[1])
         pairs = [
             part for pair in zip(self._by_class(), other._by_class(), strict=True) for part in pair
         ]
         values, signs = (np.concatenate(parts) for parts in zip(*pairs, strict=True))
-        return self._checked(values, self.sizes + other.sizes, signs)
+        return LowRankScatter(values, self.sizes + other.sizes, signs)
 
     def weighed(self, factors: np.ndarray) -> LowRankScatter:
         return replace(self, values=self.values * np.sqrt(factors).repeat(self.sizes)[:, None])
@@ -174,14 +176,14 @@ class LowRankScatter(Scatter):
     @classmethod
     def restored(cls, record: Record, classes: int, width: int) -> LowRankScatter:
         sizes = numbers(record, "ranks", (classes,), least=0).astype(np.intp)
+        cls._check_room(sizes, width)
         values = numbers(record, "scatter", (sizes.sum(), width))
         require(np.isfinite(np.vdot(values, values)), "scatter")
-        return cls._checked(values, sizes, np.ones(len(values)))
+        return cls(values, sizes, np.ones(len(values)))
 
     @classmethod
-    def _checked(cls, values: np.ndarray, sizes: np.ndarray, signs: np.ndarray) -> LowRankScatter:
-        check_size(len(sizes), values.shape[1], cls.most_features, values.size)
-        return cls(values, sizes, signs)
+    def _check_room(cls, sizes: np.ndarray, width: int) -> None:
+        check_size(len(sizes), width, cls.most_features, int(sizes.sum()) * width)
 
     @classmethod
     def _stacked(cls, factors: list[np.ndarray]) -> LowRankScatter:
