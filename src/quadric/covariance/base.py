@@ -77,8 +77,8 @@ class Scatter(ABC):
         """Those features' rows of the scatter summed over the classes, (len(columns), d)."""
 
     @classmethod
-    def check_size(cls, classes: int, width: int) -> None:
-        """Refuse statistics that are past a limit."""
+    def check_size(cls, classes: int, width: int, rank: float = 0) -> None:
+        """Refuse statistics that are past a limit. A factor of them would have `rank` rows."""
         check_size(classes, width, cls.most_features, math.prod(cls.shape(classes, width)))
 
     @classmethod

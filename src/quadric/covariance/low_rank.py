@@ -50,7 +50,6 @@ class LowRankScatter(Scatter):
         codes = batch.codes[order]
         is_last = np.append(codes[1:] != codes[:-1], True)[: len(codes)]
         sizes = np.bincount(codes[~is_last], minlength=len(batch.labels))
-        cls._check_room(sizes, batch.rows.width)
         scatter = cls(_taken(batch, order[~is_last]), sizes, np.ones(sizes.sum()))
         last = order[is_last]
         for k, row, weight in zip(codes[is_last], _taken(batch, last), weights[last], strict=True):
@@ -151,7 +150,7 @@ class LowRankScatter(Scatter):
     def __add__(self, other: Scatter) -> Scatter:
         if not isinstance(other, LowRankScatter):
             return other + self
-        self._check_room(self.sizes + other.sizes, self.values.shape[1])
+        self.check_size(len(self.sizes), self.values.shape[1], self.rank + other.rank)
         pairs = [
             part for pair in zip(self._by_class(), other._by_class(), strict=True) for part in pair
         ]
@@ -176,14 +175,14 @@ class LowRankScatter(Scatter):
     @classmethod
     def restored(cls, record: Record, classes: int, width: int) -> LowRankScatter:
         sizes = numbers(record, "ranks", (classes,), least=0).astype(np.intp)
-        cls._check_room(sizes, width)
+        cls.check_size(classes, width, sizes.sum())
         values = numbers(record, "scatter", (sizes.sum(), width))
         require(np.isfinite(np.vdot(values, values)), "scatter")
         return cls(values, sizes, np.ones(len(values)))
 
     @classmethod
-    def _check_room(cls, sizes: np.ndarray, width: int) -> None:
-        check_size(len(sizes), width, cls.most_features, int(sizes.sum()) * width)
+    def check_size(cls, classes: int, width: int, rank: float = 0) -> None:
+        check_size(classes, width, cls.most_features, int(max(rank, 0)) * width)
 
     @classmethod
     def _stacked(cls, factors: list[np.ndarray]) -> LowRankScatter:

@@ -57,7 +57,7 @@ class ClassMoments:
         classes, width = len(batch.labels), batch.rows.width
         if not (batch.rows.length and classes):
             return cls.empty(batch.labels, width, structure)
-        structure.check_size(classes, width)
+        structure.check_size(classes, width, batch.steps - classes)
         matrices = structure.products(classes)
         sums = accumulate(batch.rows, batch.codes, classes, batch.weights, matrices)
         if sums is None:
