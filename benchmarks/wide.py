@@ -15,7 +15,7 @@ from threadpoolctl import threadpool_limits
 
 import quadric as q
 
-SHAPES = [(100, 2_000, 2), (200, 16_000, 3), (500, 50_000, 4), (50, 1_000_000, 2)]
+SHAPES = [(100, 2_000, 2), (200, 16_000, 3), (500, 50_000, 4), (20, 1_000_000, 2)]
 
 
 def table(rng, rows, width, classes):
