@@ -51,11 +51,16 @@ def significant(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return values[kept], vectors[:, kept]
 
 
+def principal_axes(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """`significant`, with the vectors as rows."""
+    values, vectors = significant(matrix)
+    return values, vectors.T
+
+
 def principal_rows(factor: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """`significant` for RᵀR, with the vectors as rows, through the smaller of RᵀR and RRᵀ."""
+    """`principal_axes` of RᵀR, through the smaller of RᵀR and RRᵀ."""
     if len(factor) > factor.shape[1]:
-        values, vectors = significant(factor.T @ factor)
-        return values, vectors.T
+        return principal_axes(factor.T @ factor)
     values, vectors = significant(factor @ factor.T)
     return values, (vectors / np.sqrt(values)).T @ factor
 

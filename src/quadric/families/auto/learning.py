@@ -1,5 +1,6 @@
 """From a model's sample, and what it remembers of earlier rows, to its blend."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -101,7 +102,9 @@ def _scored(
     if sample is None:
         return HeldOut.none(MEMBER_COUNT, len(worth))
     if (fold := needed_folds(model, sample.batch)) is not None:
-        without = partial(_members_without, model, members, sample.batch, past)
+        without = partial(
+            _members_without, members, sample.batch, _filler(model, sample.batch), past
+        )
         scores = fold_by_fold(members, sample.batch, fold, worth, without)
         if np.count_nonzero(scores.class_totals(len(worth)) + past.weight) > 1:
             return scores
@@ -116,15 +119,15 @@ def needed_folds(model: Training, batch: Batch) -> np.ndarray | None:
 
 
 def _members_without(
-    model: Training, members: Members, sample: Batch, past: PastLoss, held: np.ndarray
+    members: Members,
+    sample: Batch,
+    filled: Callable[[np.ndarray], Batch],
+    past: PastLoss,
+    held: np.ndarray,
 ) -> Members:
     """Of the model less the `held` rows; or of the sample less them, if their groups are larger."""
     moments, schema = members.moments, members.encoding.schema
-    features = (
-        _filled_by_means(model, sample, held)
-        if gaps_flatter(model.scaled)
-        else _filled(model, sample)
-    )
+    features = filled(held)
     is_whole = past.weight.sum() + sample.row_weights().sum() >= moments.count.sum() * (1 - 1e-9)
     if past.weight.any() and is_whole and not moments.incomplete.any():
         with suppress(InputError):  # too few digits are left
@@ -137,6 +140,14 @@ def _members_without(
     return replace(
         members, moments=rest, level_counts={at: levels[at] for at in members.level_counts}
     )
+
+
+def _filler(model: Training, batch: Batch) -> Callable[[np.ndarray], Batch]:
+    """Gives the batch's features without gaps, for a fit that lacks some held rows."""
+    if gaps_flatter(model.scaled):
+        return partial(_filled_by_means, model, batch)
+    features = _filled(model, batch)
+    return lambda held: features
 
 
 def _filled(model: Training, batch: Batch) -> Batch:

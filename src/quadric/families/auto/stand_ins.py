@@ -7,7 +7,7 @@ out like a real one. Its tails are Student's, since real classes overlap more th
 
 import numpy as np
 
-from quadric.covariance.linalg import significant
+from quadric.covariance.linalg import principal_axes
 from quadric.data.labels import by_class
 from quadric.estimation.left_out import LeftOut
 from quadric.families.auto.cross_entropy import HeldOut
@@ -27,10 +27,14 @@ def stand_ins(members: Members, worth: np.ndarray) -> HeldOut:
     residuals = np.empty((len(codes), len(span.used) if span else scaled.width))
     if scaled.moments.scatter.per_class:
         for k in classes:
-            axes = span.of_classes[k] if span else _principal(scaled.scatters(slice(k, k + 1))[0])
+            axes = (
+                span.of_classes[k] if span else principal_axes(scaled.scatters(slice(k, k + 1))[0])
+            )
             residuals[codes == k] = _residuals(*axes, scaled.freedom[k], np.sum(codes == k), rng)
     elif len(codes):
-        residuals = _residuals(*_principal(scaled.within), scaled.total_freedom, len(codes), rng)
+        residuals = _residuals(
+            *principal_axes(scaled.within), scaled.total_freedom, len(codes), rng
+        )
     residuals *= np.sqrt(1 - 1 / scaled.count[codes, None])  # a row is nearer to a mean it is in
     if span:
         rows = span.centres[codes] + residuals
@@ -52,11 +56,6 @@ def _levels(members: Members, codes: np.ndarray, rng: np.random.Generator) -> np
                 levels = schema.categories[at].identifiers
                 rows[index, at] = rng.choice(levels, len(index), p=counts[k] / total)
     return rows
-
-
-def _principal(scatter: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    values, vectors = significant(scatter)
-    return values, vectors.T
 
 
 def _residuals(
