@@ -7,7 +7,8 @@ from hypothesis import settings
 from sklearn.datasets import load_iris, load_wine
 
 import quadric as q
-from quadric.passes import compiled, kernels, score
+from quadric.passes import compiled, score
+from quadric.passes.kernels.jit import Source
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=25)
 settings.load_profile("seeded")
@@ -57,7 +58,7 @@ def blobs(rng):
     return X, y
 
 
-build_once = cache(kernels.build)
+build_once = cache(Source.build)
 
 
 @pytest.fixture(params=["numpy", "compiled"])
@@ -65,15 +66,15 @@ def either_path(request, monkeypatch):
     """Runs a test on NumPy alone, and again with the kernels, and checks that each was so."""
     wanted, ran = request.param == "compiled", set()
 
-    def watched(name, dtype):
-        kernel = build_once(name, dtype)
-        return lambda *arguments: (ran.add(name), kernel(*arguments))
+    def watched(source, dtype):
+        kernel = build_once(source, dtype)
+        return lambda *arguments: (ran.add(source.function.__name__), kernel(*arguments))[1]
 
-    monkeypatch.setattr(kernels, "build", watched)
+    monkeypatch.setattr(Source, "build", watched)
     monkeypatch.setattr(compiled, "_loaded", {})
-    monkeypatch.setattr(compiled, "worth_loading", 0 if wanted else math.inf)
+    monkeypatch.setattr(compiled, "patience", 0 if wanted else math.inf)
     if wanted:
         monkeypatch.setattr(score, "_TINY", 0)
     yield
     assert bool(ran) == wanted, f"kernels that ran on the {request.param} path: {ran or None}"
-    assert compiled.worth_loading == 0 or not wanted, "a kernel failed to load"
+    assert compiled.patience == 0 or not wanted, "a kernel failed to load"

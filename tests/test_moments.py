@@ -81,7 +81,7 @@ def test_every_memory_order_gives_numpys_covariance(width):
 
 @pytest.mark.parametrize(("dtype", "order"), [("f4", "C"), ("i2", "F")])
 def test_a_memory_map_is_not_copied_whole(tmp_path, monkeypatch, dtype, order):
-    monkeypatch.setattr(compiled, "worth_loading", np.inf)
+    monkeypatch.setattr(compiled, "patience", np.inf)
     shape, block = (2_000_000, 8), np.random.default_rng(2).integers(1000, 1010, (1000, 8))
     np.memmap(tmp_path / "rows", dtype, "w+", 0, shape, order)[:] = np.tile(
         block.astype(dtype), (2000, 1)

@@ -62,7 +62,7 @@ def blas():
 @pytest.fixture
 def quadric(capsys, monkeypatch, blas):
     # The command turns the kernels off for its process, which other tests share here.
-    monkeypatch.setattr(compiled, "worth_loading", compiled.worth_loading)
+    monkeypatch.setattr(compiled, "patience", compiled.patience)
     with blas.limit(limits=1):  # as `main` starts it
         yield Command(capsys)
 

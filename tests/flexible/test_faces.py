@@ -17,7 +17,7 @@ from quadric.passes import compiled
 @pytest.fixture(autouse=True)
 def _in_a_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(compiled, "worth_loading", compiled.worth_loading)  # the command sets it
+    monkeypatch.setattr(compiled, "patience", compiled.patience)  # the command sets it
     yield
     plt.close("all")
 

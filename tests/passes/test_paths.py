@@ -204,8 +204,9 @@ def test_two_wide_linear_classes_notice_a_gap_or_infinity_in_any_column(rng, ord
 def test_a_long_stream_of_small_batches_gets_a_kernel():
     code = (
         "import numpy as np, quadric as q; from quadric.passes.compiled import _loaded;"
+        "q.passes.compiled.patience = 0.1;"
         "moments, rows = q.Moments(), np.ones((4096, 16));"
-        "print(*{moments.update(rows) and len(_loaded) for _ in range(300)})"
+        "print(*{moments.update(rows) and len(_loaded) for _ in range(3000)})"
     )
     assert run(code).split() == ["0", "1"]
 
@@ -226,6 +227,7 @@ def test_kernels_work_where_no_cache_can_be_written():
     code = (
         "import numba.core.caching as c; c.CacheImpl._locator_classes = [];"
         "import numpy as np, quadric as q; from quadric.passes import compiled;"
+        "compiled.patience = 0;"
         "print(q.Moments.of(np.arange(1_000_001.0)).mean[0], len(compiled._loaded))"
     )
     assert run(code).split() == ["500000.0", "1"]
@@ -279,7 +281,7 @@ def test_an_infinite_value_on_a_device_is_named(iris):
 
 def test_kernels_work_on_a_processor_without_wide_vectors(tmp_path):
     code = (
-        "import sys, pytest; from quadric.passes.lanes import LANES; assert LANES == 4;"
+        "import sys, pytest; from quadric.passes.kernels.lanes import LANES; assert LANES == 4;"
         f"sys.exit(pytest.main([{__file__!r}, '-q', '-k', 'definition and compiled']))"
     )
     assert " passed" in run(code, NUMBA_CPU_NAME="generic", NUMBA_CACHE_DIR=str(tmp_path))

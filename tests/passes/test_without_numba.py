@@ -8,18 +8,21 @@ import numpy as np
 import pytest
 
 import quadric as q
-from quadric.passes import compiled, kernels
+from quadric.passes import compiled
+from quadric.passes.kernels import summing
+from quadric.passes.kernels.jit import takes
 
 JOB = """
 import numpy as np, quadric as q
 from quadric.passes import compiled
+compiled.patience = 0
 print(q.Moments.of(np.arange(1_000_001.0)).mean[0], len(compiled._loaded))
 """
 
 SMALL_KERNEL = """
 import numpy as np
-from quadric.passes.kernels import build
-kernel, values = build("exp_of_negatives", np.dtype(float)), np.array([-1.0])
+from quadric.passes.kernels.scoring import exp_of_negatives
+kernel, values = exp_of_negatives.build(np.dtype(float)), np.array([-1.0])
 kernel(values)
 print(values.round(6)[0], "loaded" if kernel.stats.cache_hits else "compiled")
 """
@@ -46,9 +49,9 @@ def test_numpy_stands_in_for_a_numba_that_is_absent_or_off(before, environment, 
 
 
 def test_a_kernel_that_does_not_compile_is_tried_once(monkeypatch, caplog, rng):
-    monkeypatch.setattr(kernels, "class_sums", lambda *arguments: object())
+    monkeypatch.setattr(summing, "class_sums", takes(seconds=1)(lambda: object()))
     monkeypatch.setattr(compiled, "_loaded", {})
-    monkeypatch.setattr(compiled, "worth_loading", 0)
+    monkeypatch.setattr(compiled, "patience", 0)
     rows = rng.normal(size=(100_000, 10))
     for _ in range(2):
         assert q.Moments.of(rows).covariance(1) == pytest.approx(np.cov(rows.T))

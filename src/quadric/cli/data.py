@@ -27,7 +27,7 @@ def open_data(
 ) -> Iterator[Table]:
     """Open files under the options `reading`, for something of these `names` or that `width`."""
     # Loading Numba takes longer than its kernels save on rows that must first be read.
-    compiled.worth_loading = math.inf
+    compiled.patience = math.inf
     options = {"numbers_only": True, **reading, "features": reading["features"] or None}
     if "group" in reading:
         options["find_group"] = reading["group"] is None

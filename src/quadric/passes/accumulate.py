@@ -175,7 +175,8 @@ class _Totals:
         if self.device is HOST and self.products.shape[1] <= WIDEST:
             row_major = block.strides[1] == block.itemsize or self.width == 1
             dtype = block.dtype if row_major else np.dtype(np.float64)
-            if compiled := kernel("class_sums", dtype, self.cells):
+            saving, calls = 2e-5 + 5e-9 * block.size, self.cells / max(block.size, 1)
+            if compiled := kernel("summing.class_sums", dtype, saving, calls):
                 rows = block if row_major else self._row_major(block)
                 roots = _UNWEIGHTED if weights is None else np.sqrt(weights)
                 compiled(rows, codes.astype(np.int32), roots, self.shift, self.sums, self.products)

@@ -1,9 +1,15 @@
-"""When a compiled kernel stands in for NumPy, and loading it."""
+"""When a compiled kernel stands in for NumPy, and loading it.
 
+Starting Numba, and compiling a kernel that is not in its cache, take far longer than most jobs. So
+a kernel is loaded only for a job that it will repay, or once going without it has cost as much as
+the wait. No program then spends over about twice what it would have with foresight.
+"""
+
+import importlib
 import logging
 import math
 import threading
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable
 from typing import Any
 
@@ -11,51 +17,70 @@ import numpy as np
 
 Kernel = Callable[..., Any]
 
-worth_loading: float = 1 << 19
-"""Cells from which a job loads a kernel. The command sets infinity, so that it never waits."""
+patience: float = 1.0
+"""How many times its wait a kernel must save. With 0 all load at once, and with infinity none."""
 
 WIDEST = 4096
 """Features past which a tile of rows outgrows the cache, and BLAS does better than a kernel."""
 
-_PATIENCE = 32  # that many such jobs' cells cost NumPy about as long as the loading does
-_SMALLEST = 1 << 12  # cells below which a kernel saves nothing
+_STARTING = 0.5  # seconds to import Numba and to make it ready for its first kernel
+_READING = 0.02  # seconds to read a kernel from Numba's cache
 
-_declined: Counter[str] = Counter()
-_loaded: dict[tuple[str, np.dtype], Kernel] = {}
+_Key = tuple[str, np.dtype]
+_loaded: dict[_Key, Kernel] = {}
+_lost: defaultdict[_Key, float] = defaultdict(float)
+_waits: dict[_Key, float] = {}  # known only once Numba has been imported
 _loading = threading.Lock()
 
 
-def kernel(name: str, dtype: np.dtype, cells: int) -> Kernel | None:
-    """The kernel of that name for rows of `dtype`, if it is loaded or worth the wait.
+def kernel(name: str, dtype: np.dtype, saving: float, calls: float = 1) -> Kernel | None:
+    """The kernel `name` ("file.function" in `kernels`) for rows of `dtype`, or None for NumPy.
 
-    It is worth it for one large job, or once a stream of smaller ones has cost as much without it.
+    It would save about `saving` seconds on this call, one of as many `calls` in the caller's job.
     """
-    if found := _loaded.get((name, dtype)):
+    key = name, dtype
+    if found := _loaded.get(key):
         return found
-    if cells >= _SMALLEST:
-        _declined[name] += cells
-    worth = cells >= worth_loading or _declined[name] >= _PATIENCE * worth_loading
     # Whoever finds another thread compiling carries on with NumPy.
-    if worth and _loading.acquire(blocking=False):
+    if _repays(key, saving * calls) and _loading.acquire(blocking=False):
         try:
-            found = _load(name, dtype)
+            found = _load(key, saving * calls)
         finally:
             _loading.release()
+    _lost[key] += max(saving, 0)
     return found
 
 
-def _load(name: str, dtype: np.dtype) -> Kernel | None:
-    """Load a kernel. If Numba fails in any way, say so and ask it for no more."""
-    global worth_loading
-    try:
-        from quadric.passes import kernels
+def _repays(key: _Key, job: float) -> bool:
+    """Whether the seconds that this `job` will lose, or those lost so far, exceed the wait."""
+    own = _waits.get(key, _READING)
+    if max(job, _lost[key], 0) < patience * own:
+        return False
+    # All kernels share the start, so the losses of all count toward it.
+    return bool(_loaded) or max(job, sum([*_lost.values()])) >= patience * (own + _STARTING)
 
-        return _loaded.setdefault((name, dtype), kernels.build(name, dtype))
+
+def _load(key: _Key, job: float) -> Kernel | None:
+    """Load a kernel, unless it turns out to need a compilation that it does not yet repay.
+
+    If Numba fails in any way, say so and ask it for no more.
+    """
+    global patience
+    name, dtype = key
+    try:
+        source = _source(name)
+        _waits[key] = _READING if source.is_cached(dtype) else source.seconds
+        return _loaded.setdefault(key, source.build(dtype)) if _repays(key, job) else None
     except Exception as error:
-        worth_loading = math.inf
+        patience = math.inf
         # Not `warnings.warn`: the results are the same, so no filter should make this an error.
         logging.getLogger("quadric").warning("Numba failed, so NumPy stands in for it: %r", error)
         return None
+
+
+def _source(name: str) -> Any:
+    file, function = name.split(".")
+    return getattr(importlib.import_module(f"quadric.passes.kernels.{file}"), function)
 
 
 def in_lines(block: np.ndarray) -> np.ndarray:
@@ -66,7 +91,10 @@ def in_lines(block: np.ndarray) -> np.ndarray:
 def copy_transposed(source: np.ndarray, out: np.ndarray, cells: int) -> None:
     """out[:] = source.T, for a C-ordered `out`. NumPy is slow at it, above all on a short side."""
     plain = source.strides[1] == source.itemsize and out.dtype == np.float64
-    if plain and (compiled := kernel("transposed", source.dtype, cells)):
+    calls = cells / max(source.size, 1)
+    if plain and (
+        compiled := kernel("copying.transposed", source.dtype, 7e-10 * source.size, calls)
+    ):
         compiled(source, out)
     elif len(source) < 8:
         for k, line in enumerate(source):

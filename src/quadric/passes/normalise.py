@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from quadric.data.device import HOST, Array, Device
-from quadric.passes.compiled import kernel
+from quadric.passes.compiled import Kernel, kernel
 
 _FLOAT = np.dtype(np.float64)
 
@@ -24,7 +24,7 @@ def probabilities(scores: Array, device: Device, cells: int, tail: float = math.
         scores = tail / (tail - scores)
         for _ in range(round(math.log2(tail))):
             scores *= scores
-    elif device is HOST and (compiled := kernel("exp_of_negatives", _FLOAT, cells)):
+    elif device is HOST and (compiled := _kernel_for("exp_of_negatives", scores, cells)):
         scores = scores if scores.flags.forc else scores.copy()
         compiled(scores.ravel("K"))
     else:
@@ -48,8 +48,12 @@ def choices(scores: Array, device: Device, cells: int) -> Array:
     if device is not HOST:
         return device.xp.argmax(scores, axis=0)
     by_class = scores.flags.c_contiguous and not scores.flags.f_contiguous
-    if by_class and (compiled := kernel("first_largest", _FLOAT, cells)):
+    if by_class and (compiled := _kernel_for("first_largest", scores, cells)):
         out = np.empty(scores.shape[1], np.intp)
         compiled(scores, out)
         return out
     return scores.argmax(axis=0)
+
+
+def _kernel_for(name: str, scores: np.ndarray, cells: int) -> Kernel | None:
+    return kernel(f"scoring.{name}", _FLOAT, 3e-9 * scores.size, cells / max(scores.size, 1))

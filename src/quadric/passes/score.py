@@ -210,7 +210,9 @@ class Distances:
 
 
 def _kernel_for(name: str, block: Array, device: Device, cells: int) -> Kernel | None:
-    return kernel(name, block.dtype, cells) if device is HOST and block.shape[1] <= WIDEST else None
+    if device is not HOST or block.shape[1] > WIDEST:
+        return None
+    return kernel(f"scoring.{name}", block.dtype, 4e-9 * block.size, cells / max(block.size, 1))
 
 
 def _strips(matrices: np.ndarray, triangular: bool) -> np.ndarray:

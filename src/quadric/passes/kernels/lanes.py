@@ -2,8 +2,6 @@
 
 Numba's own vectoriser handles long loops only, and keeps no block of a product in registers. The
 arrays here are matrices of floats whose rows are contiguous. No index is checked or wrapped.
-
-Numba's cache does not notice edits to this file: touch kernels.py after one.
 """
 
 import operator
