@@ -76,10 +76,10 @@ class Source:
             return kernel
         return self._jit(signature)
 
-    def _jit(self, *signature: Any, cache: bool = False) -> Any:
+    def _jit(self, signature: Any = None, cache: bool = False) -> Any:
         if numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
             raise RuntimeError("NUMBA_DISABLE_JIT is set")
-        return numba.njit(*signature, cache=cache, nogil=True, **_OPTIONS)(self.function)
+        return numba.njit(signature, cache=cache, nogil=True, **_OPTIONS)(self.function)
 
     def _record(self) -> Path:
         name = f"{self.function.__name__}.{sys.implementation.cache_tag}.crc"
