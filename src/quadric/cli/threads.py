@@ -28,7 +28,7 @@ def for_rows(width: int) -> Iterator[None]:
         return
     from threadpoolctl import threadpool_limits
 
-    from quadric.tables.ahead import cores
+    from quadric.passes.threads import cores
 
     limits = threadpool_limits(cores(), user_api="blas")
     with limits if width < _VERY_WIDE else nullcontext():

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 Result = TypeVar("Result")
 
 _WORTH_A_THREAD = 3e6  # multiply-adds: about a millisecond, against 0.2 ms to start threads
+_LIMITS = ("VECLIB_MAXIMUM_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS")
 
 _busy = threading.Lock()
 
@@ -24,26 +25,47 @@ def over_spans(task: Callable[[int, int], Result], length: int, work: float) -> 
     if work < 2 * _WORTH_A_THREAD or not lock.acquire(blocking=False):
         return [task(0, length)]
     try:
-        blas = _blas()
-        allowed = min((pool.num_threads for pool in blas.lib_controllers), default=1)
-        threads = min(allowed, int(work / _WORTH_A_THREAD), length)
+        threads = min(_allowed(), int(work / _WORTH_A_THREAD), length)
         if threads < 2:
             return [task(0, length)]
         from concurrent.futures import ThreadPoolExecutor
 
         edges = [length * part // threads for part in range(threads + 1)]
-        with blas.limit(limits=1), ThreadPoolExecutor(threads - 1) as pool:
+        with _pools("blas").limit(limits=1), ThreadPoolExecutor(threads - 1) as pool:
             others = pool.map(task, edges[1:-1], edges[2:])
             return [task(0, edges[1]), *others]
     finally:
         lock.release()
 
 
+def cores() -> int:
+    """The processors that this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _allowed() -> int:
+    """BLAS's number of threads, or the cores within the usual limits if that is unknown.
+
+    threadpoolctl cannot see Accelerate, NumPy's BLAS on macOS. There its limits still show in
+    scikit-learn's OpenMP, and those of joblib's and Dask's workers in the environment.
+    """
+    if seen := _sizes("blas"):
+        return min(seen)
+    # OpenMP's variable may list a number for each level of nesting.
+    stated = (os.environ.get(name, "").partition(",")[0].strip() for name in _LIMITS)
+    limits = [int(text) for text in stated if text.isdecimal() and int(text)]
+    return min([cores(), *limits, *_sizes("openmp")])
+
+
+def _sizes(kind: str) -> list[int]:
+    return [pool.num_threads for pool in _pools(kind).lib_controllers]
+
+
 @cache
-def _blas() -> Any:
+def _pools(kind: str) -> Any:
     from threadpoolctl import ThreadpoolController
 
-    return ThreadpoolController().select(user_api="blas")
+    return ThreadpoolController().select(user_api=kind)
 
 
 def _unlock_in_child() -> None:

@@ -1,21 +1,17 @@
 """Working a few batches ahead of the caller, in threads. Arrow releases the GIL."""
 
-import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
+
+from quadric.passes.threads import cores
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 # Each thread holds buffers of its own, and memory should not grow with the machine.
 _MOST_THREADS = 6
-
-
-def cores() -> int:
-    """The processors that this process may use."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def thread_count() -> int:
