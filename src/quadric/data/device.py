@@ -94,7 +94,7 @@ class Device:
             return labels.take(to_host(choices))
         # PyTorch cannot index its unsigned integers.
         wide = self.put(labels.astype(np.float64 if labels.dtype.kind == "f" else np.int64))
-        chosen = self.xp.take(wide, choices, axis=0)
+        chosen = self.xp.take(wide, beside(wide, choices), axis=0)
         return self.xp.astype(chosen, getattr(self.xp, labels.dtype.name), copy=False)
 
     def __reduce__(self) -> str:
@@ -113,7 +113,7 @@ def device_of(data: object) -> Device:
     The host also stands in for a device without float64, such as Apple's MPS or any of JAX's
     outside its 64-bit mode, and for the several devices of a sharded array.
     """
-    if not _is_foreign(data):
+    if not is_foreign(data):
         return HOST
     import array_api_compat
 
@@ -124,14 +124,14 @@ def device_of(data: object) -> Device:
     return Device(xp, place) if has_float64 else HOST
 
 
-def beside(data: object, answer: np.ndarray) -> Array:
-    """An answer that was worked out on the host, as the kind of array that `data` is."""
-    return device_of(data).put(answer)
+def beside(data: object, answer: Array) -> Array:
+    """An answer as the kind of array that `data` is, also if it was worked out on the host."""
+    return device_of(data).put(answer) if is_foreign(data) and not is_foreign(answer) else answer
 
 
 def to_host(values: Array) -> np.ndarray:
     """Any array or sequence as a NumPy array. A type that NumPy lacks is widened, exactly."""
-    if not _is_foreign(values):
+    if not is_foreign(values):
         return np.asarray(values)
     import array_api_compat
 
@@ -169,7 +169,7 @@ def complex_refused(what: str) -> InputError:
     return InputError(f"Complex data not supported: {what} must hold real numbers.")
 
 
-def _is_foreign(data: object) -> bool:
+def is_foreign(data: object) -> bool:
     """Whether this is another library's array. Arrow's speak DLPack too, but have no device."""
     if isinstance(data, np.ndarray | np.generic):
         return False
@@ -183,6 +183,3 @@ def _plain(values: Array) -> Array:
     if "sparse" in str(values.layout):
         raise InputError("A sparse tensor cannot be read. Call to_dense(), or use scipy.sparse.")
     return values.detach()
-
-
-untracked = _plain

@@ -5,7 +5,15 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from quadric.data.device import HOST, Array, Device, device_of, to_host, untracked
+from quadric.data.device import (
+    HOST,
+    Array,
+    Device,
+    device_of,
+    has_numpy_type,
+    real_numbers,
+    to_host,
+)
 from quadric.data.frames import Frame, as_frame, as_levels, as_numbers
 from quadric.data.levels import Levels
 from quadric.errors import InputError, listed
@@ -52,14 +60,14 @@ class Rows:
         """These rows, as NumPy's if another library keeps them in host memory: that is faster."""
         if self.device is HOST or self.device.remote:
             return self
-        shape, xp = (self.length, self.width), self.device.xp
-        if self.array.dtype in (xp.float32, xp.float64):
+        shape = self.length, self.width
+        if has_numpy_type(self.array, self.device.xp):
             return Rows(shape, to_host(self.array))
         return Rows(shape, read=self.on_host)  # NumPy lacks some types, such as bfloat16
 
     def on_host(self, start: int, stop: int) -> np.ndarray:
         """A block as float64 in host memory."""
-        return to_host(self.device.widen(self.block(start, stop)))
+        return to_host(self.block(start, stop)).astype(np.float64, copy=False)
 
     def host_blocks(self, cells: int = 1 << 19) -> Iterator[tuple[slice, np.ndarray]]:
         """All rows, as `on_host` blocks of about that many cells, each with its place."""
@@ -71,8 +79,7 @@ class Rows:
     def take(self, index: np.ndarray) -> np.ndarray:
         """The rows at these ascending positions, as a new float64 array in host memory."""
         if self.device is not HOST:
-            chosen = self.device.xp.take(self.array, self.device.put(index), axis=0)
-            return to_host(self.device.widen(chosen))
+            return self.device.take(self.array, index)
         if self.read is None:
             return np.ascontiguousarray(self.array[index], dtype=np.float64)
         taken = np.empty((len(index), self.width))
@@ -138,7 +145,7 @@ def as_rows(
 
 def _from_array(data: Data, width: int | None) -> Rows:
     device = device_of(data)
-    array = as_numbers(data, "X") if device is HOST else untracked(data)
+    array = as_numbers(data, "X") if device is HOST else real_numbers(data, device, "X")
     if array.ndim > 2:
         raise InputError(f"X must be rows × features, but its shape is {tuple(array.shape)}.")
     if array.ndim < 2:

@@ -13,6 +13,7 @@ from quadric.covariance import FullScatter
 from quadric.data.batch import NO_LABELS, Batch, check_forgetting, merged_forgetting
 from quadric.data.buffer import RowBuffer
 from quadric.data.frames import positions
+from quadric.data.parameters import as_finite
 from quadric.data.rows import Data, Names, as_rows
 from quadric.data.schema import restored_names
 from quadric.errors import InputError
@@ -254,15 +255,13 @@ def _added(forgetting: float, earlier: ClassMoments | None, batch: Batch) -> Cla
 def _stated(count: float, mean: Data, scatter: Data) -> ClassMoments:
     if mean is None or scatter is None:
         raise InputError("Give count, mean and scatter together; for rows, use Moments.of(X).")
-    mean, scatter = np.array(mean, np.float64, ndmin=1), np.array(scatter, np.float64, ndmin=2)
+    mean, scatter = as_finite(mean, "mean", 1), as_finite(scatter, "scatter", 2)
     if not 0 <= count < math.inf:
         raise InputError(f"count must be finite and not negative, not {count}.")
     if mean.ndim != 1 or scatter.shape != (len(mean), len(mean)):
         raise InputError(f"scatter has shape {scatter.shape}, but mean has shape {mean.shape}.")
-    if not (
-        np.isfinite(mean).all() and np.isfinite(scatter).all() and scatter.diagonal().min() >= 0
-    ):
-        raise InputError("mean and scatter must be finite, and scatter's diagonal not negative.")
+    if scatter.diagonal().min() < 0:
+        raise InputError("scatter's diagonal must not be negative.")
     empty, counts = (
         ClassMoments.empty(NO_LABELS, len(mean), FullScatter),
         np.array([count], np.float64),

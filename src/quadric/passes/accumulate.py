@@ -9,6 +9,7 @@ from quadric.data.device import HOST, Array, Device, to_host
 from quadric.data.rows import Rows
 from quadric.passes.compiled import WIDEST, copy_transposed, kernel
 from quadric.passes.hashes import hashes_of
+from quadric.passes.on_device import sum_on_device
 from quadric.passes.threads import over_spans
 
 _MOST_CANCELLED = 100  # how far the squares about the shift may exceed those about the mean
@@ -96,6 +97,8 @@ def _sum_about(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Σ w r, Σ w r² if there are no matrices, the hashes (classes × 4 × features), and Σ w r rᵀ."""
     (classes, width), device = shift.shape, rows.device
+    if device is not HOST:
+        return sum_on_device(shift, rows, codes, weights, matrices)
     if classes == 1 and width <= 4 and rows.length > 8192 and weights is None and device is HOST:
         return _sum_abreast(shift, rows, codes, matrices)
     shape = (matrices, width, width) if matrices else (1, 0, 0)
