@@ -17,7 +17,7 @@ from quadric.data.rows import Rows, as_rows
 from quadric.data.source import Source
 from quadric.decide.boundary import Quadric
 from quadric.decide.decider import Decider
-from quadric.decide.decisions import Decisions, class_costs, class_priors, outcomes
+from quadric.decide.decisions import Decisions, class_costs, class_priors, spare_label
 from quadric.decide.explanations import Explanation, explain, rivals
 from quadric.decide.projection import Projection
 from quadric.errors import InputError
@@ -135,8 +135,13 @@ class Model(Learner):
 
     @cached
     def outcomes(self) -> np.ndarray:
-        """What the rule's choices index."""
-        return outcomes(self.labels, self.decisions.reject)
+        """What the rule's choices index, for tables and plots: a rejected row is "undecided"."""
+        return self.decisions.outcomes(self.labels)
+
+    @cached
+    def typed_outcomes(self) -> np.ndarray:
+        """The same for arrays, where a rejected row's label is of the classes' own type."""
+        return self.decisions.outcomes(self.labels, spare_label(self.labels))
 
     @cached
     def projection(self) -> Projection:
@@ -190,12 +195,13 @@ class Model(Learner):
         return columns
 
     def saved(self) -> Record:
-        priors, costs, reject = self.decisions
+        priors, costs, reject, undecided = self.decisions
         own = {
             "family": self.settled_family.saved(),
             "priors": priors,
             "costs": costs,
             "reject": reject,
+            "undecided": undecided,
         }
         return {"type": "Classifier"} | own | super().saved()
 
@@ -205,5 +211,7 @@ class Model(Learner):
         family = family_named(record["family"]["name"]).restored(
             record["family"], statistics.moments
         )
-        decisions = Decisions(record["priors"], record["costs"], record["reject"])
+        decisions = Decisions(
+            record["priors"], record["costs"], record["reject"], record.get("undecided")
+        )
         return cls(family, decisions=decisions)._holding(record, statistics)

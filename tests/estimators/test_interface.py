@@ -144,7 +144,7 @@ def test_costs_give_the_decision_of_least_risk(make, iris):
 
 
 def test_a_reject_threshold_gives_undecided(make, iris):
-    model = make(reject=0.9).fit(*iris)
+    model = make(reject=0.9, undecided="undecided").fit(*iris)
     probabilities = model.predict_proba(iris[0])
     expected = [p.argmax() if p.max() >= 0.9 else "undecided" for p in probabilities]
     assert model.predict(iris[0]).tolist() == expected

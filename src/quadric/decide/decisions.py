@@ -1,6 +1,7 @@
 """Priors and costs, as the user gives them and as arrays over the classes."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +10,7 @@ from quadric.data.labels import position
 from quadric.errors import InputError, listed
 
 UNDECIDED = "undecided"
-"""The prediction for a row whose best probability is below the reject threshold."""
+"""The word for a row whose best probability is below the reject threshold."""
 
 
 class Decisions(NamedTuple):
@@ -18,15 +19,43 @@ class Decisions(NamedTuple):
     priors: Any = None
     costs: Any = None
     reject: float | None = None
+    undecided: Any = None
+
+    def outcomes(self, labels: np.ndarray, default: Any = UNDECIDED) -> np.ndarray:
+        """What `Rule.choices` index: the labels, then that of rejected rows if there can be any."""
+        if not self.reject:
+            return labels
+        rejected = default if self.undecided is None else self.undecided
+        if not np.isscalar(rejected):
+            raise InputError(f"undecided must be one label, not {rejected!r}.")
+        if rejected in labels.tolist():
+            raise InputError(
+                f'A class is called "{rejected}", so reject would be ambiguous. '
+                "Rename it, or give the estimator another label as `undecided`."
+            )
+        return _appended(labels, rejected)
 
 
-def outcomes(labels: np.ndarray, reject: float | None) -> np.ndarray:
-    """What `Rule.choices` index: the labels, then "undecided" if there is a threshold."""
-    if not reject:
-        return labels
-    if UNDECIDED in labels.tolist():
-        raise InputError(f'A class is called "{UNDECIDED}", so reject would be ambiguous.')
-    return np.append(labels if labels.dtype.kind == "U" else labels.astype(object), UNDECIDED)
+def spare_label(labels: np.ndarray) -> Any:
+    """A label for rejected rows, of the classes' own kind: metrics refuse text among numbers.
+
+    >>> [spare_label(np.array(labels)) for labels in (["a", "b"], [0, 1], [-1, 1])]
+    ['undecided', -1, -2]
+    """
+    if labels.dtype.kind in "mM":
+        return labels.dtype.type("NaT")
+    if labels.dtype.kind not in "biuf":
+        return UNDECIDED
+    taken = set(labels.tolist())
+    return next(number for number in range(-1, -len(taken) - 2, -1) if number not in taken)
+
+
+def _appended(labels: np.ndarray, last: Any) -> np.ndarray:
+    """The labels and one more, as objects only if no plain type holds them unchanged."""
+    with suppress(TypeError):
+        if (plain := np.append(labels, last))[:-1].tolist() == labels.tolist():
+            return plain
+    return np.append(labels.astype(object), last)
 
 
 def class_priors(priors: Any, labels: np.ndarray, count: np.ndarray) -> np.ndarray:

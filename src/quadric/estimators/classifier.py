@@ -32,7 +32,9 @@ class GaussianClassifier(ClassifierMixin, GaussianEstimator[Model]):
             in the order of `classes_`, or `{label: probability}`.
         costs: A K × K matrix, true × predicted, or `{(true, predicted): cost}`, where other errors
             cost 1. `predict` then gives the decision of least risk.
-        reject: `predict` gives "undecided" where the largest probability is below this.
+        reject: `predict` gives no class where the largest probability is below this.
+        undecided: What it gives there: by default "undecided" among text, −1 among numbers or
+            booleans (−2 if −1 is a class, and so on), and NaT among dates.
         forgetting: Each new row multiplies the weights of all earlier ones by this.
         categorical: Names or positions of categories that are coded as numbers. A table's text,
             category and boolean columns need no naming. It takes effect at the next `fit`.
@@ -45,6 +47,7 @@ class GaussianClassifier(ClassifierMixin, GaussianEstimator[Model]):
         priors: Any = None,
         costs: Any = None,
         reject: float | None = None,
+        undecided: Any = None,
         forgetting: float | None = None,
         categorical: Any = None,
         robust: bool = False,
@@ -52,6 +55,7 @@ class GaussianClassifier(ClassifierMixin, GaussianEstimator[Model]):
         self.priors = priors
         self.costs = costs
         self.reject = reject
+        self.undecided = undecided
         self.forgetting = forgetting
         self.categorical = categorical
         self.robust = robust
@@ -85,7 +89,7 @@ class GaussianClassifier(ClassifierMixin, GaussianEstimator[Model]):
     def predict(self, X: Data) -> Array:
         """The most probable label of each row, (n,); with `costs`, the one of least risk."""
         rows, model = self._rows(X), self.model_
-        choices, outcomes = model.rule.choices(rows), model.outcomes
+        choices, outcomes = model.rule.choices(rows), model.typed_outcomes
         if rows.device is HOST or outcomes.dtype.kind not in "biuf":
             return outcomes.take(choices if rows.device is HOST else to_host(choices))
         return rows.device.xp.take(rows.device.put(outcomes), choices, axis=0)

@@ -29,6 +29,8 @@ def from_version_1(old: Record) -> Record:
     # A family reads its own fields, and passes over the others'.
     family = settings | {"name": settings["kind"], "blend": old["blend"], "loss": old["lessons"]}
     decisions = {field: settings[field] for field in ("priors", "costs", "reject")}
+    # Version 1 gave rejected rows the word among labels of any type.
+    decisions["undecided"] = "undecided" if settings["reject"] else None
     return {"type": "Classifier", "family": family} | decisions | shared
 
 
