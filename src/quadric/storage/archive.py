@@ -1,8 +1,8 @@
 """The model file: an .npz of plain arrays with a JSON header. docs/model-file.md has the format."""
 
+import io
 import json
 import math
-import os
 import zipfile
 import zlib
 from collections.abc import Callable
@@ -11,37 +11,35 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from quadric.atomic import AnyPath, replacing
 from quadric.errors import InputError
 from quadric.saved import VERSION
+from quadric.storage.places import Place, name_of, reading, writing
 
 Built = TypeVar("Built")
 
 _MOST_HEADER_BYTES = 1 << 28
 
 
-def write(path: AnyPath, header: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
-    """Write a model file, so that `path` is either the old file or the whole new one."""
+def write(place: Place, header: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
+    """Write a model file, whole or not at all."""
     text = json.dumps({"format": "quadric", "version": VERSION, **header}, allow_nan=False)
     entries: dict[str, Any] = {"header": np.frombuffer(text.encode(), np.uint8), **arrays}
-    with replacing(path) as file:
+    with writing(place) as file:
         np.savez(file, **entries)
 
 
-def read(path: AnyPath, build: Callable[[dict[str, Any], dict[str, np.ndarray]], Built]) -> Built:
+def read(place: Place, build: Callable[[dict[str, Any], dict[str, np.ndarray]], Built]) -> Built:
     """`build(header, arrays)`. Whatever it raises about them is reported as damage to the file."""
-    with open(path, "rb") as file:
+    name = name_of(place)
+    with reading(place) as file:
         if file.read(2) != b"PK":
-            raise InputError(f"{path} is not a quadric model file.")
+            raise InputError(f"{name} is not a quadric model file.")
         try:
             with zipfile.ZipFile(file) as archive:
                 if "header.npy" not in archive.namelist():
                     raise _Foreign("is not a quadric model file")
                 # Entries are never compressed, so none can hold more than the file does.
-                if (
-                    sum(entry.file_size for entry in archive.infolist())
-                    > os.fstat(file.fileno()).st_size
-                ):
+                if sum(entry.file_size for entry in archive.infolist()) > file.seek(0, io.SEEK_END):
                     raise ValueError("its entries are larger than the file")
                 header = _header(archive)
                 entries = (each for each in archive.infolist() if each.filename != "header.npy")
@@ -49,10 +47,10 @@ def read(path: AnyPath, build: Callable[[dict[str, Any], dict[str, np.ndarray]],
                     header, {e.filename.removesuffix(".npy"): _array(archive, e) for e in entries}
                 )
         except _Foreign as error:
-            raise InputError(f"{path} {error}.") from None
+            raise InputError(f"{name} {error}.") from None
         except _DAMAGE as error:
             cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error).rstrip(".")
-            raise InputError(f"{path} is damaged or cut short: {cause}.") from None
+            raise InputError(f"{name} is damaged or cut short: {cause}.") from None
 
 
 class _Foreign(Exception):

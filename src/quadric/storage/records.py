@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from pkgutil import resolve_name
 from typing import Any
 
-from quadric.atomic import AnyPath
 from quadric.errors import InputError
 from quadric.saved import VERSION, Record, Saved, require
 from quadric.storage import archive
 from quadric.storage.migrations import MIGRATIONS
+from quadric.storage.places import Place
 from quadric.storage.values import Arrays, packed, unpacked
 
 _TYPES = {
@@ -24,20 +24,20 @@ _TYPES = {
 """Each record's type, and where its class is today."""
 
 
-def save(value: Saved | Mapping[Any, Saved], path: AnyPath) -> None:
+def save(value: Saved | Mapping[Any, Saved], place: Place) -> None:
     """Save a model, `Moments`, a conjugate prior or posterior, or a dict of them."""
     if isinstance(value, dict) and value:
         record = {"type": "Groups", "groups": [[key, _record(each)] for key, each in value.items()]}
     else:
         record = _record(value)
     arrays: Arrays = {}
-    archive.write(path, {"content": packed(record, arrays)}, arrays)
+    archive.write(place, {"content": packed(record, arrays)}, arrays)
 
 
-def load(path: AnyPath) -> Any:
+def load(place: Place) -> Any:
     """What `save` saved, checked for consistency."""
     return archive.read(
-        path, lambda top, arrays: restored(unpacked(top["content"], arrays), top["version"])
+        place, lambda top, arrays: restored(unpacked(top["content"], arrays), top["version"])
     )
 
 
