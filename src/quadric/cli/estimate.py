@@ -19,7 +19,12 @@ from quadric.errors import InputError
     default=0.95,
     help="The probability inside each interval.  [default: 0.95]",
 )
-@click.option("--prior", metavar="FILE", help="Go on from a saved prior or posterior, of any kind.")
+@click.option(
+    "--prior",
+    metavar="FILE",
+    type=options.FILE,
+    help="Go on from a saved prior or posterior, of any kind.",
+)
 @click.option("--known-mean", metavar="M,...", help="The means are known: estimate the spread.")
 @click.option(
     "--known-variance", metavar="V,...", help="The variances are known: estimate the means."

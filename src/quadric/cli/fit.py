@@ -36,6 +36,7 @@ def _select(context: click.Context, option: click.Parameter, text: str | None) -
 @click.option(
     "--held-out",
     metavar="FILE",
+    type=options.FILE,
     help="Write each row's prediction by the model that did not see it.",
 )
 @click.option(
@@ -70,6 +71,7 @@ def _select(context: click.Context, option: click.Parameter, text: str | None) -
 @click.option(
     "--prior",
     metavar="FILE|reference",
+    type=options.FILE,
     help="bayes: each class's prior, from estimate -o.  [default: the other classes]",
 )
 @options.alpha

@@ -8,7 +8,7 @@ from quadric.errors import InputError
 
 
 @click.command()
-@click.argument("paths", metavar="MODEL...", nargs=-1, required=True)
+@options.files("paths", "MODEL...")
 @options.output("Save the merged model. It may be one of the models.", required=True)
 @options.as_json
 @options.deciding

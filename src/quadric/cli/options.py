@@ -1,6 +1,8 @@
 """The options that several commands share."""
 
 import csv
+import glob
+import os
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -12,6 +14,9 @@ MODELS = (*FAMILIES, "detector")
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 Decorator = Callable[[Command], Command]
+
+FILE = click.Path(readable=False)
+"""Lets the shell complete a file's name. What is wrong with the file is for its reader to say."""
 
 
 def items(text: str) -> list[str]:
@@ -27,6 +32,18 @@ def _names(context: click.Context, option: click.Parameter, given: tuple[str, ..
     return names
 
 
+def _matches(context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> list[str]:
+    """File names with * and ? expanded, which Windows leaves to the program.
+
+    Click's own expansion takes every argument, and would spoil `--missing "*"`.
+    """
+    names = []
+    for name in given:
+        is_pattern = ("*" in name or "?" in name) and not os.path.exists(name)
+        names += (is_pattern and sorted(glob.glob(name.replace("[", "[[]")))) or [name]
+    return names
+
+
 def _together(*options: Decorator) -> Decorator:
     def decorate(command: Command) -> Command:
         for option in reversed(options):
@@ -38,7 +55,7 @@ def _together(*options: Decorator) -> Decorator:
 
 def output(what: str, required: bool = False) -> Decorator:
     """The option `-o`, with that help."""
-    return click.option("-o", "--output", metavar="FILE", required=required, help=what)
+    return click.option("-o", "--output", metavar="FILE", type=FILE, required=required, help=what)
 
 
 def columns(flag: str, what: str) -> Decorator:
@@ -46,8 +63,15 @@ def columns(flag: str, what: str) -> Decorator:
     return click.option(flag, metavar="A,B", multiple=True, callback=_names, help=what)
 
 
-model_file = click.argument("path", metavar="MODEL")
-data = click.argument("data", nargs=-1, required=True)
+def files(name: str, metavar: str) -> Decorator:
+    """An argument of one or more files."""
+    return click.argument(
+        name, metavar=metavar, nargs=-1, required=True, type=FILE, callback=_matches
+    )
+
+
+model_file = click.argument("path", metavar="MODEL", type=FILE)
+data = files("data", "DATA...")
 as_json = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 weight = click.option(
     "--weight", metavar="COL", help="The column that says how often a row counts."
