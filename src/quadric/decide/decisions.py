@@ -30,7 +30,7 @@ class Decisions(NamedTuple):
             raise InputError(f"undecided must be one label, not {rejected!r}.")
         if rejected in labels.tolist():
             raise InputError(
-                f'A class is called "{rejected}", so reject would be ambiguous. '
+                f'A class is called "{rejected!s}", so reject would be ambiguous. '
                 "Rename it, or give the estimator another label as `undecided`."
             )
         return _appended(labels, rejected)
