@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from quadric.data.labels import position
+from quadric.data.parameters import as_finite
 from quadric.errors import InputError, listed
 
 UNDECIDED = "undecided"
@@ -102,15 +103,10 @@ def class_costs(costs: Any, labels: np.ndarray) -> np.ndarray | None:
 
 
 def _numbers(values: Any, name: str, shape: tuple[int, ...], labels: np.ndarray) -> np.ndarray:
-    try:
-        array = np.array(values, np.float64)
-    except (TypeError, ValueError):
-        raise InputError(f"{name} must hold numbers, not {values!r}.") from None
+    array = as_finite(values, name, 0)
     if array.shape != shape:
         raise InputError(
             f"{name} has shape {array.shape}, but the {len(labels)} classes "
             f"{listed(labels)} need {shape}."
         )
-    if not np.isfinite(array).all():
-        raise InputError(f"{name} must be finite.")
     return array

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from quadric.data.device import is_foreign, to_host
 from quadric.errors import InputError
 
 Arrays = dict[str, np.ndarray]
@@ -13,6 +14,8 @@ _TAGS = ("array", "float", "tuple", "dict", "objects")
 
 def packed(value: Any, arrays: Arrays) -> Any:
     """JSON for a value. Arrays go into `arrays`, and what JSON lacks is tagged with its "type"."""
+    if is_foreign(value):  # priors or costs in a tensor
+        value = to_host(value)
     if isinstance(value, np.generic) and value.dtype.kind in "biufU":
         value = value.item()
     if isinstance(value, float) and not np.isfinite(value):
