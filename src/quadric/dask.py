@@ -1,6 +1,6 @@
 """Fitting and predicting on Dask arrays and data frames. Needs the extra `dask`."""
 
-from quadric.engines import needing
+from quadric.errors import needing
 
 with needing("dask", "dask", "pandas"):
     from quadric.engines.dask import fit, moments, predict, predict_proba

@@ -1,6 +1,7 @@
 """What quadric raises and warns with."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 
 class InputError(ValueError):
@@ -27,3 +28,20 @@ def suggestion(name: object, known: Iterable[object]) -> str:
     if close:
         return f'Did you mean "{by_folded[close[0]]}"?'
     return f"There are {listed(by_folded.values())}."
+
+
+@contextmanager
+def needing(extra: str, *packages: str) -> Iterator[None]:
+    """Turn a failure to import one of the extra's packages into the command that installs them."""
+    try:
+        yield
+    except ImportError as error:
+        # Dask reports a missing dependency as an error of its own.
+        causes = (getattr(each, "name", None) or "" for each in (error, error.__cause__))
+        if not (missing := [name for name in causes if name.partition(".")[0] in packages]):
+            raise
+        raise ModuleNotFoundError(
+            f"quadric.{extra} needs {missing[0].partition('.')[0]}. "
+            f'In a clone of quadric, run: pip install ".[{extra}]"',
+            name=missing[0],
+        ) from None

@@ -1,6 +1,6 @@
 """Fitting and predicting on Spark data frames. Needs the extra `spark`."""
 
-from quadric.engines import needing
+from quadric.errors import needing
 
 with needing("spark", "pyspark", "pandas"):
     from quadric.engines.spark import fit, moments, predict
