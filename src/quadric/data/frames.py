@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from quadric.data.device import to_host
+from quadric.data.device import complex_refused, to_host
 from quadric.data.labels import encode
 from quadric.data.levels import identifiers, level_of
 from quadric.errors import InputError, suggestion
@@ -87,7 +87,7 @@ def as_numbers(data: Any, what: str) -> np.ndarray:
     if isinstance(data, np.ma.MaskedArray):
         return np.ma.filled(data.astype(np.float64), np.nan)
     try:
-        array = np.asarray(data)
+        array = to_host(data)
         if array.dtype.kind in "OUS":
             if hasattr(data, "isna"):
                 array = np.where(np.asarray(data.isna()), np.nan, array)
@@ -95,7 +95,7 @@ def as_numbers(data: Any, what: str) -> np.ndarray:
     except ValueError as error:
         raise InputError(f"{what} is not a table of numbers: {error}.") from None
     if array.dtype.kind == "c":
-        raise InputError(f"Complex data not supported: {what} must hold real numbers.")
+        raise complex_refused(what)
     if array.dtype.kind not in "fiub":
         raise InputError(f"{what} holds {array.dtype}, not numbers. Convert it or leave it out.")
     return array

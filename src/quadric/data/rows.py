@@ -194,7 +194,7 @@ def as_weights(weights: Data, rows: Rows) -> np.ndarray | None:
     if weights is None:
         return None
     length = rows.length
-    array = to_host(weights) if device_of(weights) is not HOST else as_numbers(weights, "Weights")
+    array = as_numbers(weights, "Weights")
     array = np.full(length, array, np.float64) if array.ndim == 0 else np.asarray(array, np.float64)
     if array.shape != (length,):
         raise InputError(f"There are {length} rows, but the weights have shape {array.shape}.")
