@@ -16,6 +16,7 @@ from sklearn.utils import Tags
 
 from quadric.data.batch import Batch
 from quadric.data.buffer import RowBuffer
+from quadric.data.device import beside
 from quadric.data.discovery import discover
 from quadric.data.frames import as_frame
 from quadric.data.labels import encode
@@ -97,7 +98,7 @@ class GaussianEstimator(BaseEstimator, Generic[Core]):
 
     def impute(self, X: Data) -> Imputation:
         """`mean` (n, d), the rows with each gap's conditional mean, and its `sd` (n, d)."""
-        return self.model_.impute(self._rows(X))
+        return Imputation(*(beside(X, each) for each in self.model_.impute(self._rows(X))))
 
     def adopt(self, model: Core) -> Self:
         """Finish a fit: derive what predicts, so that wrong parameters fail now, and warn."""

@@ -12,7 +12,7 @@ from quadric.analysis.held_out import leave_one_out
 from quadric.analysis.importances import importances
 from quadric.analysis.summary import Summary
 from quadric.data.batch import Batch
-from quadric.data.device import HOST, Array, beside, to_host
+from quadric.data.device import Array, beside, device_of, to_host
 from quadric.data.labels import locate, position
 from quadric.data.rows import Data
 from quadric.decide.boundary import Quadric
@@ -88,26 +88,23 @@ class GaussianClassifier(ClassifierMixin, GaussianEstimator[Model]):
 
     def predict(self, X: Data) -> Array:
         """The most probable label of each row, (n,); with `costs`, the one of least risk."""
-        rows, model = self._rows(X), self.model_
-        choices, outcomes = model.rule.choices(rows), model.typed_outcomes
-        if rows.device is HOST or outcomes.dtype.kind not in "biuf":
-            return outcomes.take(choices if rows.device is HOST else to_host(choices))
-        return rows.device.xp.take(rows.device.put(outcomes), choices, axis=0)
+        model = self.model_
+        return device_of(X).pick(model.typed_outcomes, model.rule.choices(self._rows(X)))
 
     def predict_proba(self, X: Data) -> Array:
         """Probabilities, (n, K), in the order of `classes_`."""
-        return self.model_.rule.probabilities(self._rows(X))
+        return beside(X, self.model_.rule.probabilities(self._rows(X)))
 
     def predict_log_proba(self, X: Data) -> Array:
         """Log probabilities, (n, K), right also where the probabilities underflow."""
-        return self.model_.rule.log_probabilities(self._rows(X))
+        return beside(X, self.model_.rule.log_probabilities(self._rows(X)))
 
     def decision_function(self, X: Data) -> Array:
         """Scores, (n, K), whose largest is the most probable class; for two, their difference."""
         rule, rows = self.model_.rule, self._rows(X)
         if len(rule.priors) == 2:
-            return rule.applied(rows, lambda scores, *_: scores[1, :] - scores[0, :])
-        return rule.scores(rows)
+            return beside(X, rule.applied(rows, lambda scores, *_: scores[1, :] - scores[0, :]))
+        return beside(X, rule.scores(rows))
 
     def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
         """The share of labelled rows that are predicted right."""
