@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from quadric.data.device import to_host
 from quadric.data.rows import Data, Names
 from quadric.errors import InputError, listed
 
@@ -70,9 +71,9 @@ def as_symmetric(values: Data, width: int, name: str) -> np.ndarray:
 def as_finite(values: Data, name: str, dimensions: int) -> np.ndarray:
     """A parameter as a new array of finite numbers, with at least that many dimensions."""
     try:
-        if np.iscomplexobj(values):
+        if np.iscomplexobj(array := to_host(values)):
             raise TypeError
-        array = np.array(values, np.float64, ndmin=dimensions)
+        array = np.array(array, np.float64, ndmin=dimensions)
     except (TypeError, ValueError):
         raise InputError(f"{name} must hold real numbers, not {values!r}.") from None
     if not np.isfinite(array).all():

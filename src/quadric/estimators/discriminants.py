@@ -7,7 +7,7 @@ from typing import Any, cast
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
-from quadric.data.device import Array
+from quadric.data.device import Array, beside
 from quadric.data.rows import Data
 from quadric.decide.projection import Projection, transform
 from quadric.estimators.classifier import GaussianClassifier
@@ -136,7 +136,7 @@ class LinearDiscriminant(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Text
     def transform(self, X: Data) -> Array:
         """Fisher's discriminant coordinates, (n, components). Gaps are imputed first."""
         model, rows = self.model_, self._rows(X)
-        return transform(self._projection, model.encoding.rows(rows), model.filled)
+        return beside(X, transform(self._projection, model.encoding.rows(rows), model.filled))
 
     @property
     def coef_(self) -> np.ndarray:

@@ -12,6 +12,7 @@ from sklearn.utils import Tags, _safe_indexing
 from sklearn.utils.validation import check_is_fitted
 
 from quadric.analysis.selection import notes_on, select
+from quadric.data.device import beside, is_foreign, to_host
 from quadric.data.frames import as_frame
 from quadric.data.rows import Data
 from quadric.errors import InputError, QuadricWarning
@@ -87,6 +88,8 @@ class StepwiseSelector(SelectorMixin, BaseEstimator):
     def transform(self, X: Data) -> Data:
         """The chosen columns. A table's are found by name, and keep their types."""
         check_is_fitted(self)
+        if is_foreign(X):
+            return beside(X, super().transform(to_host(X)))
         if (frame := as_frame(X)) is None:
             return super().transform(X)
         if not (frame.names and hasattr(self, "feature_names_in_")):
