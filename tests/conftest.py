@@ -7,7 +7,7 @@ from hypothesis import settings
 from sklearn.datasets import load_iris, load_wine
 
 import quadric as q
-from quadric.passes import compiled, score
+from quadric.passes import compiled, distances, forms
 from quadric.passes.kernels.jit import Source
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=25)
@@ -74,7 +74,8 @@ def either_path(request, monkeypatch):
     monkeypatch.setattr(compiled, "_loaded", {})
     monkeypatch.setattr(compiled, "patience", 0 if wanted else math.inf)
     if wanted:
-        monkeypatch.setattr(score, "_TINY", 0)
+        monkeypatch.setattr(distances, "_TINY", 0)
+        monkeypatch.setattr(forms, "_TINY", 0)
     yield
     assert bool(ran) == wanted, f"kernels that ran on the {request.param} path: {ran or None}"
     assert compiled.patience == 0 or not wanted, "a kernel failed to load"

@@ -14,9 +14,12 @@ from quadric.covariance.conditioning import Conditional, Gaps, incomplete_parts
 from quadric.covariance.linalg import log_gamma
 from quadric.data.device import HOST, Array, Device
 from quadric.lazy import cached
-from quadric.passes.score import Distances
+from quadric.passes.distances import Distances
+from quadric.passes.normalise import log1p
+from quadric.passes.operands import Constants, for_each_class
 
 _LOG_TWO_PI = math.log(2 * math.pi)
+_STIRLING = 200  # from here on, two terms of the series are exact to rounding
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,16 +62,14 @@ class Densities:
         """The same densities, for rows in a low-rank covariance's own coordinates."""
         return Densities(*self.covariance.reduced(self.centres), self.dof)
 
-    def decay(self, distances: Array, rank: Any, device: Device = HOST) -> Array:
+    def decay(self, distances: np.ndarray, rank: Any) -> np.ndarray:
         """How far below their peaks the log densities lie at these distances (overwritten)."""
-        dof = None if self.dof is None else device.constant(self.dof[:, None])
-        return log_decay(distances, rank, dof, device)
+        return log_decay(distances, rank, None if self.dof is None else self.dof[:, None])
 
-    def log_density(self, block: Array, device: Device = HOST, cells: int = 0) -> Array:
+    @cached
+    def log_density(self) -> Scores:
         """The log densities of complete rows, classes × rows."""
-        values = self.decay(self.distances(block, device, cells), self.rank, device)
-        values += device.constant(self.peaks[:, None])
-        return values
+        return Scores(self, self.peaks)
 
     def corrected_log_density(self, block: np.ndarray, values: np.ndarray) -> np.ndarray:
         """`log_density`'s values, corrected for rows with gaps and rows that overflowed."""
@@ -124,6 +125,29 @@ class Densities:
         return Densities, (self.centres, self.covariance, self.dof)
 
 
+class Scores:
+    """intercept_k + the `log_decay` of density k at sharpness_k × a row's squared distance."""
+
+    def __init__(
+        self, densities: Densities, intercepts: np.ndarray, sharpness: np.ndarray | None = None
+    ) -> None:
+        self._distances, dof = densities.distances, densities.dof
+        stretch = np.ones(1) if sharpness is None else sharpness
+        factors = [stretch / -2] if dof is None else [stretch / dof, (dof + densities.rank) / -2]
+        self._constants = Constants(*map(for_each_class, [intercepts, *factors]))
+
+    def __call__(self, block: Array, device: Device = HOST, cells: int = 0) -> Array:
+        """Of complete rows, classes × rows."""
+        intercepts, factor, *power = self._constants.on(device)
+        scores = self._distances(block, device, cells)
+        scores *= factor
+        if power:
+            scores = log1p(scores, device)
+            scores *= power[0]
+        scores += intercepts
+        return scores
+
+
 def log_peak(log_determinant: np.ndarray, rank: Any, dof: np.ndarray | None) -> np.ndarray:
     """The log density at the centre of a Gaussian, or with `dof` of Student's t."""
     if dof is None:
@@ -131,19 +155,23 @@ def log_peak(log_determinant: np.ndarray, rank: Any, dof: np.ndarray | None) -> 
     return log_gamma_ratio(dof / 2, rank / 2) - 0.5 * (log_determinant + rank * np.log(dof * np.pi))
 
 
-def log_decay(distances: Array, rank: Any, dof: Array, device: Device = HOST) -> Array:
+def log_decay(distances: np.ndarray, rank: Any, dof: np.ndarray | None) -> np.ndarray:
     """How far the log density at these squared distances (overwritten) lies below its peak."""
     if dof is None:
         distances *= -0.5
         return distances
-    return device.xp.log1p(distances / dof) * ((dof + rank) / -2)
+    return np.log1p(distances / dof) * ((dof + rank) / -2)
 
 
 def log_gamma_ratio(start: np.ndarray, step: Any) -> np.ndarray:
     """ln Γ(start + step) − ln Γ(start), by Stirling's series where the two would cancel."""
     end = start + step
-    series = (start - 0.5) * np.log1p(step / start) + step * (np.log(end) - 1)
-    series += (1 / end - 1 / start) / 12 - (end**-3.0 - start**-3.0) / 360
-    small = np.broadcast_to(start < 200, end.shape)
-    series[small] = log_gamma(end[small]) - log_gamma(np.broadcast_to(start, end.shape)[small])
+    if np.maximum.reduce(start, axis=None, initial=0) < _STIRLING:
+        return log_gamma(end) - log_gamma(start)
+    a, b = 1 / start, 1 / end
+    series = (start - 0.5) * np.log1p(step * a) + step * (np.log(end) - 1)
+    series += (b - a) / 12 - (b * b * b - a * a * a) / 360
+    if np.minimum.reduce(start, axis=None) < _STIRLING:
+        small = np.broadcast_to(start < _STIRLING, end.shape)
+        series[small] = log_gamma(end[small]) - log_gamma(np.broadcast_to(start, end.shape)[small])
     return series

@@ -13,7 +13,7 @@ import numpy as np
 from quadric.covariance import FullCovariance
 from quadric.covariance.linalg import RANK_TOLERANCE
 from quadric.data.batch import Batch
-from quadric.data.device import Array
+from quadric.data.device import Array, to_host
 from quadric.data.frames import positions
 from quadric.data.parameters import as_draws, as_names, as_positive, as_symmetric, as_vector
 from quadric.data.rows import Data, Names, Rows, as_rows
@@ -24,7 +24,7 @@ from quadric.imputation import Imputation, impute
 from quadric.lazy import cached
 from quadric.moments import Moments, as_moments
 from quadric.moments.sequential import brief
-from quadric.passes.score import score_rows
+from quadric.passes.score import only_output, score_rows
 
 Column = int | str
 Seed = np.random.Generator | int | None
@@ -155,7 +155,7 @@ class _Elliptical:
             values = rows.device.put(np.concatenate([np.empty(0), *parts]))
         else:
             work = densities.distances.work
-            values = score_rows(rows, measure, correct, lambda values, *_: values[0, :], 1, work)
+            values = score_rows(rows, measure, correct, only_output, 1, work)
         single = rows.length == 1 and not hasattr(X, "columns") and not isinstance(X, Rows)
         return values[0] if single and np.ndim(X) < min(2, rows.width) else values
 
@@ -246,14 +246,14 @@ class StudentT(_Elliptical):
     @classmethod
     def fit(cls, X: Data, dof: float) -> StudentT:
         """The maximum-likelihood centre and scale of complete rows, for given `dof`."""
-        rows = as_rows(X)
+        rows = as_rows(X).direct()
         moments = Moments.of(rows)
         fitted = cls(dof, moments.mean, moments.covariance(), names=rows.names)
-        distances = fitted.squared_distance(rows)
+        distances = to_host(fitted.squared_distance(rows))
         for _ in range(em.MOST_STEPS):
             moments = Moments.of(rows, (dof + fitted._densities.rank) / (dof + distances))
             fitted = cls(dof, moments.mean, moments.covariance(), names=rows.names)
-            earlier, distances = distances, fitted.squared_distance(rows)
+            earlier, distances = distances, to_host(fitted.squared_distance(rows))
             if np.allclose(distances, earlier, rtol=1e-9, atol=1e-9):
                 return fitted
         warnings.warn(

@@ -10,18 +10,16 @@ from concurrent.futures import ThreadPoolExecutor
 import array_api_strict as strict
 import numpy as np
 import pytest
-from scipy import sparse, special
+from scipy import sparse
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import quadric as q
 from quadric.covariance import SCATTERS
 from quadric.data.batch import Batch
-from quadric.data.device import HOST
 from quadric.moments import ClassMoments
-from quadric.passes import normalise, threads
+from quadric.passes import threads
 from quadric.passes.compiled import copy_transposed
 from quadric.passes.hashes import hashes_of
-from quadric.passes.score import Distances, LinearForms
 
 WIDTHS = [1, 2, 5, 8, 23, 33, 270]
 
@@ -64,52 +62,6 @@ def test_a_faint_outlier_as_the_shift_costs_no_digits(rng, width):
     X, weights = rng.normal(size=(500, width)), np.r_[np.ones(499), 1e-40]
     X[-1] = 1e12
     np.testing.assert_allclose(q.Moments.of(X, weights).covariance(1), np.cov(X[:-1].T), atol=1e-12)
-
-
-@pytest.mark.usefixtures("either_path")
-@pytest.mark.parametrize("width", WIDTHS)
-@pytest.mark.parametrize("shape", ["full", "shared", "diagonal", "one diagonal"])
-@pytest.mark.parametrize("apart", [1, 1e9])
-def test_distances_equal_their_definition(rng, width, shape, apart):
-    factors = np.tril(
-        rng.normal(size=(1 if shape in ("shared", "one diagonal") else 5, width, width))
-    )
-    centres = rng.normal(size=(5, width)) * apart
-    X = centres[0] + rng.normal(size=(701, width))
-    given = factors.diagonal(0, 1, 2) if "diagonal" in shape else factors
-    factors = factors * np.eye(width) if "diagonal" in shape else factors
-    expected = np.sum(((X - centres[:, None]) @ factors.swapaxes(1, 2)) ** 2, axis=2)
-    for rows in (X, np.asfortranarray(X), X[:1]):
-        found = Distances(centres, given)(rows, HOST, 1)
-        np.testing.assert_allclose(found, expected[:, : len(rows)], rtol=1e-9, atol=1e-9)
-
-
-@pytest.mark.usefixtures("either_path")
-@pytest.mark.parametrize("width", WIDTHS)
-@pytest.mark.parametrize(("outputs", "first"), [(1, 1), (2, 1), (2, 0), (3, 1), (7, 1), (100, 1)])
-@pytest.mark.parametrize(("dtype", "offset"), [("f8", 1), ("f4", 1), ("f8", 1e9)])
-def test_linear_forms_equal_their_definition(rng, width, outputs, first, dtype, offset):
-    matrix, origin, constants = (
-        rng.normal(size=(outputs, width)),
-        np.full(width, offset, float),
-        rng.normal(size=outputs),
-    )
-    matrix[0] *= first  # 0 for two classes
-    X = (origin + rng.normal(size=(203, width))).astype(dtype)
-    for rows in (X, np.asfortranarray(X), X[:1]):
-        found = LinearForms(matrix, origin, constants)(rows, HOST, 1)
-        np.testing.assert_allclose(found.T, (rows - origin) @ matrix.T + constants, atol=1e-11)
-
-
-@pytest.mark.usefixtures("either_path")
-@pytest.mark.parametrize("classes", [2, 3, 200])
-def test_probabilities_and_choices_equal_scipys(rng, classes):
-    scores = rng.normal(size=(classes, 999)) * 10.0 ** rng.integers(-3, 4, 999)
-    scores[0, :5], scores[:, 5] = -np.inf, 1
-    found = normalise.probabilities(scores.copy(), HOST, 1)
-    np.testing.assert_allclose(found, special.softmax(scores, axis=0), rtol=1e-12, atol=1e-300)
-    assert not found[0, :5].any()
-    assert (normalise.choices(scores.copy(), HOST, 1) == scores.argmax(axis=0)).all()
 
 
 @pytest.mark.parametrize("width", [4, 40])
@@ -183,22 +135,6 @@ def test_small_inputs_wait_for_no_compiler_and_moments_need_numpy_alone():
         "print('numba' in sys.modules)"
     )
     assert run(code).split() == ["[]", "False"]
-
-
-@pytest.mark.usefixtures("either_path")
-@pytest.mark.parametrize("order", ["C", "F"])
-@pytest.mark.parametrize("column", [0, 17, 40])
-def test_two_wide_linear_classes_notice_a_gap_or_infinity_in_any_column(rng, order, column):
-    X, y = classes_of(rng, 300, 41, classes=2)
-    X[:, 17] = 3  # a constant column has a slope of 0
-    model, rest = q.LinearDiscriminant().fit(X, y), np.delete(X, column, axis=1)
-    rows = np.array(X, order=order)
-    rows[[5, 299], column] = np.nan
-    expected = q.LinearDiscriminant().fit(rest, y).predict_proba(rest[[5, 299]])
-    assert model.predict_proba(rows)[[5, 299]] == pytest.approx(expected, abs=1e-9)
-    rows[299, column] = np.inf
-    with pytest.raises(q.InputError, match=f"Row 299, column {column} is infinite"):
-        model.predict(rows)
 
 
 def test_a_long_stream_of_small_batches_gets_a_kernel():
@@ -280,9 +216,10 @@ def test_an_infinite_value_on_a_device_is_named(iris):
 
 
 def test_kernels_work_on_a_processor_without_wide_vectors(tmp_path):
+    folder = os.path.dirname(__file__)
     code = (
         "import sys, pytest; from quadric.passes.kernels.lanes import LANES; assert LANES == 4;"
-        f"sys.exit(pytest.main([{__file__!r}, '-q', '-k', 'definition and compiled']))"
+        f"sys.exit(pytest.main([{folder!r}, '-q', '-k', 'definition and compiled']))"
     )
     assert " passed" in run(code, NUMBA_CPU_NAME="generic", NUMBA_CACHE_DIR=str(tmp_path))
 

@@ -21,8 +21,8 @@ print(q.Moments.of(np.arange(1_000_001.0)).mean[0], len(compiled._loaded))
 
 SMALL_KERNEL = """
 import numpy as np
-from quadric.passes.kernels.scoring import exp_of_negatives
-kernel, values = exp_of_negatives.build(np.dtype(float)), np.array([-1.0])
+from quadric.passes.kernels.elementary import exp
+kernel, values = exp.build(np.dtype(float)), np.array([-1.0])
 kernel(values)
 print(values.round(6)[0], "loaded" if kernel.stats.cache_hits else "compiled")
 """

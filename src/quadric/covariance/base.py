@@ -15,7 +15,7 @@ from quadric.data.batch import Batch
 from quadric.lazy import cached
 from quadric.limits import check_size
 from quadric.passes.accumulate import Sums
-from quadric.passes.score import Distances
+from quadric.passes.distances import Distances
 from quadric.saved import Record, numbers, require
 
 

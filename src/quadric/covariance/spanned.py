@@ -14,7 +14,7 @@ from quadric.covariance.span import Pattern, Span
 from quadric.covariance.woodbury import Woodbury
 from quadric.data.device import HOST, Array, Device, to_host
 from quadric.lazy import cached
-from quadric.passes.score import Distances
+from quadric.passes.distances import Distances
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -15,7 +15,7 @@ from quadric.covariance.span import Span
 from quadric.data.device import HOST, Array, Device
 from quadric.data.labels import by_class
 from quadric.lazy import cached
-from quadric.passes.score import Distances
+from quadric.passes.distances import Distances
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -9,7 +9,8 @@ from quadric.data.device import Array
 from quadric.data.rows import Rows
 from quadric.densities import Densities
 from quadric.lazy import cached
-from quadric.passes.score import LinearForms, score_rows, unchanged
+from quadric.passes.forms import LinearForms
+from quadric.passes.score import score_rows, unchanged
 
 
 @dataclass(frozen=True, eq=False)

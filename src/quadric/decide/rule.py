@@ -5,17 +5,19 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from quadric.data.device import HOST, Array, Device
+from quadric.data.device import Array, Device
 from quadric.data.encoding import Encoding
 from quadric.data.rows import Rows
 from quadric.decide.decider import Decider
-from quadric.densities import Densities
+from quadric.densities import Densities, Scores
 from quadric.lazy import cached
-from quadric.passes.score import FAR, LinearForms, Measure, score_rows
+from quadric.passes.distances import FAR
+from quadric.passes.forms import LinearForms
+from quadric.passes.score import Measure, score_rows
 
 _REMOTE = 1e70  # in standard deviations; a score's square must not overflow
 _REMOTE_IF_SHARED = 1e12  # farther out, the difference between two distances is rounded away
@@ -99,7 +101,8 @@ class Rule(Decider):
     def applied(self, rows: Rows, finish: Measure) -> Array:
         finish, linear = self.excluding(finish), self._linear
         work = self.densities.distances.work if linear is None else linear.work
-        measure, correct = linear or self._log_joint, self._corrected
+        measure: Measure = linear or self._log_joint
+        correct = self._corrected
         if self.encoding is not None:
             rows = self.encoding.rows(rows, with_codes=bool(self.level_scores))
         if self.level_scores:
@@ -121,7 +124,7 @@ class Rule(Decider):
         if not (plain and densities.distances.shared and densities.distances.separation <= FAR):
             return None
         slopes, origin, intercepts = self.hyperplanes
-        if len(slopes) == 2:  # only the difference matters, and a kernel skips a first form of 0
+        if len(slopes) == 2:  # only the difference matters, and a first form of 0 costs nothing
             slopes = slopes - slopes[0]
         return LinearForms(slopes, origin, intercepts)
 
@@ -133,17 +136,15 @@ class Rule(Decider):
     def _sharpness(self, k: int) -> float:
         return 1.0 if self.tempering is None else float(self.tempering.sharpness[k])
 
-    def _log_joint(self, block: Array, device: Device = HOST, cells: int = 0) -> Array:
-        scores = self._decay(
-            self.densities.distances(block, device, cells), self.densities.rank, device
-        )
-        scores += device.constant(self.intercepts[:, None])
-        return scores
+    @cached
+    def _log_joint(self) -> Scores:
+        sharpness = None if self.tempering is None else self.tempering.sharpness
+        return Scores(self.densities, self.intercepts, sharpness)
 
-    def _decay(self, distances: Array, rank: Any, device: Device = HOST) -> Array:
+    def _decay(self, distances: np.ndarray, rank: np.ndarray) -> np.ndarray:
         if self.tempering is not None:
-            distances *= device.constant(self.tempering.sharpness[:, None])
-        return self.densities.decay(distances, rank, device)
+            distances *= self.tempering.sharpness[:, None]
+        return self.densities.decay(distances, rank)
 
     def _at_centres(self, peaks: np.ndarray, observed_share: np.ndarray | float) -> np.ndarray:
         if self.tempering is not None:

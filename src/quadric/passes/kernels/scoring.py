@@ -1,9 +1,15 @@
-"""The kernels of the scoring pass."""
+"""The kernels that measure rows: linear forms and squared distances, as outputs × rows.
+
+Their products keep four triples of registers, twelve sums for seven loads, which is what it takes
+to keep both multipliers of an AVX2 core busy. Rows are turned into a tile of slices, features ×
+rows, and each slice is three registers wide.
+"""
+
+from typing import Any
 
 import numpy as np
-from numba import types
 
-from quadric.passes.kernels.jit import BLOCK, GIVEN, MATRIX, VECTOR, inlined, takes
+from quadric.passes.kernels.jit import BLOCK, GIVEN, MATRIX, inlined, takes
 from quadric.passes.kernels.lanes import (
     LANES,
     cell,
@@ -15,33 +21,223 @@ from quadric.passes.kernels.lanes import (
     store_whole,
     transpose,
 )
-from quadric.passes.kernels.tiles import AHEAD, scratch, strip_products
+from quadric.passes.kernels.tiles import AHEAD, scratch
 
-_TILE = 40  # rows scored together: an odd number of cache lines, which keeps features apart
+_SLICE = 3 * LANES
+_TILE = 48  # rows that share one reading of the coefficients
 
 
 @inlined
-def _load_tile(block: np.ndarray, columns: np.ndarray, start: int, tile: np.ndarray) -> None:
-    """tile = block[start : start + _TILE].T, with zeros past the block's end."""
-    width = block.shape[1]
+def _zeros() -> Any:
+    return repeated(0.0), repeated(0.0), repeated(0.0)
+
+
+@inlined
+def _triple(slices: np.ndarray, j: int) -> Any:
+    return load_whole(slices, j, 0), load_whole(slices, j, LANES), load_whole(slices, j, 2 * LANES)
+
+
+@inlined
+def _three_lines(forms: np.ndarray, k: int, j: int) -> Any:
+    return load_whole(forms, k, j), load_whole(forms, k + 1, j), load_whole(forms, k + 2, j)
+
+
+@inlined
+def _plus_multiple(sums: Any, x: Any, factor: Any) -> Any:
+    return sums[0] + x[0] * factor, sums[1] + x[1] * factor, sums[2] + x[2] * factor
+
+
+@inlined
+def _plus_squares(sums: Any, x: Any) -> Any:
+    return sums[0] + x[0] * x[0], sums[1] + x[1] * x[1], sums[2] + x[2] * x[2]
+
+
+@inlined
+def _less(x: Any, centre: Any) -> Any:
+    return x[0] - centre, x[1] - centre, x[2] - centre
+
+
+@inlined
+def _store_triple(out: np.ndarray, k: int, i: int, x: Any) -> None:
+    store(out, k, i, x[0])
+    store(out, k, i + LANES, x[1])
+    store(out, k, i + 2 * LANES, x[2])
+
+
+@inlined
+def _products(strips: np.ndarray, top: int, slices: np.ndarray, first: int, depth: int) -> Any:
+    """strips[top : top + depth].T @ slices[first : first + depth], as four triples."""
+    a = b = c = d = _zeros()
+    for j in range(depth):
+        x = _triple(slices, first + j)
+        a = _plus_multiple(a, x, cell(strips, top + j, 0))
+        b = _plus_multiple(b, x, cell(strips, top + j, 1))
+        c = _plus_multiple(c, x, cell(strips, top + j, 2))
+        d = _plus_multiple(d, x, cell(strips, top + j, 3))
+    return a, b, c, d
+
+
+@inlined
+def _slices(count: int, width: int) -> np.ndarray:
+    """Room for that many slices, one below the other, and for a square that overhangs the last."""
+    lines = count * width + LANES
+    return scratch(1, lines * _SLICE)[0, : lines * _SLICE].reshape(lines, _SLICE)
+
+
+@inlined
+def _load_tile(block: np.ndarray, columns: np.ndarray, start: int, tile: np.ndarray) -> int:
+    """Turn the rows from `start` into slices, the last perhaps padded, and say how many."""
+    width, count = block.shape[1], (min(_TILE, len(block) - start) + _SLICE - 1) // _SLICE
     if block.strides[0] == block.itemsize:
         for j in range(width):
-            for i in range(0, _TILE, LANES):
-                prefetch(columns, j, start + i + 2 * _TILE)
-                store_whole(tile, j, i, load(columns, j, start + i))
-        return
+            for part in range(count):
+                for i in range(0, _SLICE, LANES):
+                    row = start + part * _SLICE + i
+                    prefetch(columns, j, row + 2 * _TILE)
+                    store_whole(tile, part * width + j, i, load(columns, j, row))
+        return count
+    if width < 4:  # too few features to fill a square
+        for part in range(count):
+            for i in range(_SLICE):
+                row = min(start + part * _SLICE + i, len(block) - 1)
+                for j in range(width):
+                    tile[np.uintp(part * width + j), i] = block[np.uintp(row), j]
+        return count
     ahead = max(LANES, AHEAD // max(width, 8))
-    for i in range(0, _TILE, LANES):
-        for j in range(0, width, LANES):
-            for m in range(LANES):
-                prefetch(block, start + i + ahead + m, j)
-            transpose(block, start + i, j, tile, j, i)
+    for part in range(count):
+        for i in range(0, _SLICE, LANES):
+            row = start + part * _SLICE + i
+            for square in range(0, width, LANES):
+                j = min(square, max(width - LANES, 0))  # to overlap is quicker than to overhang
+                for m in range(LANES):
+                    prefetch(block, row + ahead + m, j)
+                transpose(block, row, j, tile, part * width + j, i)
+    return count
+
+
+@takes(BLOCK, GIVEN, GIVEN, MATRIX, seconds=1.3)
+def distances(block: np.ndarray, centres: np.ndarray, strips: np.ndarray, out: np.ndarray) -> None:
+    """out[k, i] = |factor_k (block[i] − centres[k])|².
+
+    `strips` stacks the transpose of each four rows of each triangle, cut where its zeros begin.
+    """
+    width, columns, strip_lines = block.shape[1], block.T, len(strips) // len(centres)
+    tile, centred = _slices(_TILE // _SLICE, width), _slices(1, width)
+    for start in range(0, len(block), _TILE):
+        count = _load_tile(block, columns, start, tile)
+        for k in range(len(centres)):
+            for part in range(count):
+                for j in range(width):
+                    x = _less(_triple(tile, part * width + j), cell(centres, k, j))
+                    for m in range(3):
+                        store_whole(centred, j, m * LANES, x[m])
+                total, top = _zeros(), k * strip_lines
+                for j in range(0, width, 4):
+                    depth = min(j + 4, width)
+                    a, b, c, d = _products(strips, top, centred, 0, depth)
+                    total = _plus_squares(_plus_squares(total, a), b)
+                    total = _plus_squares(_plus_squares(total, c), d)
+                    top += depth
+                _store_triple(out, k, start + part * _SLICE, total)
+
+
+@takes(BLOCK, GIVEN, GIVEN, MATRIX, seconds=0.9)
+def diagonal_distances(
+    block: np.ndarray, centres: np.ndarray, factors: np.ndarray, out: np.ndarray
+) -> None:
+    """out[k, i] = |factors[k] * (block[i] − centres[k])|²."""
+    width, columns = block.shape[1], block.T
+    tile = _slices(_TILE // _SLICE, width)
+    for start in range(0, len(block), _TILE):
+        for part in range(_load_tile(block, columns, start, tile)):
+            for k in range(len(centres)):
+                total = _zeros()
+                for j in range(width):
+                    x = _less(_triple(tile, part * width + j), cell(centres, k, j))
+                    factor = cell(factors, k, j)
+                    total = _plus_squares(total, (x[0] * factor, x[1] * factor, x[2] * factor))
+                _store_triple(out, k, start + part * _SLICE, total)
+
+
+@takes(BLOCK, GIVEN, GIVEN, MATRIX, seconds=1.2)
+def forms_by_tiles(
+    block: np.ndarray, strips: np.ndarray, constants: np.ndarray, out: np.ndarray
+) -> None:
+    """out = matrix @ block.T + constants. `strips` stacks each four forms' transpose, d × 4."""
+    width, columns, one = block.shape[1], block.T, repeated(1.0)
+    tile = _slices(_TILE // _SLICE, width)
+    for start in range(0, len(block), _TILE):
+        count = _load_tile(block, columns, start, tile)
+        for k in range(0, len(out), 4):
+            for part in range(count):
+                forms = _products(strips, k // 4 * width, tile, part * width, width)
+                for m in range(4):
+                    if k + m < len(out):
+                        form = _plus_multiple(forms[m], (one, one, one), cell(constants, k + m, 0))
+                        _store_triple(out, k + m, start + part * _SLICE, form)
 
 
 @inlined
-def _add_by_columns(columns: np.ndarray, forms: np.ndarray, out: np.ndarray) -> None:
-    """out += forms @ columns, reading four whole columns at a time."""
-    whole, last = columns.shape[1] // LANES * LANES, len(columns) - 1
+def _dot_products(block: np.ndarray, i: int, forms: np.ndarray, k: int) -> Any:
+    """Four rows times three forms, as four triples whose lanes have yet to be added up.
+
+    Meanwhile it asks for this triple of forms' share of four later rows, so that memory is never
+    idle.
+    """
+    (length, width), whole = block.shape, block.shape[1] // LANES * LANES
+    second, third, fourth = min(i + 1, length - 1), min(i + 2, length - 1), min(i + 3, length - 1)
+    later, shares = i + max(4, AHEAD // width), len(forms) // 3
+    asked, step = k // 3 * 4 * width // shares, (8 + shares - 1) // shares
+    x = _three_lines(forms, k, whole)
+    a = _plus_multiple(_zeros(), x, load(block, i, whole))
+    b = _plus_multiple(_zeros(), x, load(block, second, whole))
+    c = _plus_multiple(_zeros(), x, load(block, third, whole))
+    d = _plus_multiple(_zeros(), x, load(block, fourth, whole))
+    for j in range(0, whole, LANES):
+        for _ in range(LANES // 2):
+            prefetch(block, later, asked)
+            asked += step
+        x = _three_lines(forms, k, j)
+        a = _plus_multiple(a, x, load_whole(block, i, j))
+        b = _plus_multiple(b, x, load_whole(block, second, j))
+        c = _plus_multiple(c, x, load_whole(block, third, j))
+        d = _plus_multiple(d, x, load_whole(block, fourth, j))
+    return a, b, c, d
+
+
+@takes(BLOCK, GIVEN, GIVEN, MATRIX, seconds=0.9)
+def forms_by_rows(
+    block: np.ndarray, forms: np.ndarray, constants: np.ndarray, out: np.ndarray
+) -> None:
+    """The same for long contiguous rows. `forms` is the matrix, padded to triples of lines."""
+    sums = scratch(12, LANES)
+    for i in range(0, len(block), 4):
+        for k in range(0, len(out), 3):
+            products = _dot_products(block, i, forms, k)
+            for row in range(4):
+                for m in range(3):
+                    store_whole(sums, 4 * m + row, 0, products[row][m])
+            for m in range(min(3, len(out) - k)):
+                for row in range(min(4, len(block) - i)):
+                    total = constants[np.uintp(k + m), 0]
+                    for lane in range(LANES):
+                        total += sums[np.uintp(4 * m + row), lane]
+                    out[np.uintp(k + m), np.uintp(i + row)] = total
+
+
+@takes(BLOCK, GIVEN, GIVEN, MATRIX, seconds=0.7)
+def forms_by_columns(
+    block: np.ndarray, forms: np.ndarray, constants: np.ndarray, out: np.ndarray
+) -> None:
+    """The same for few forms of contiguous columns, reading four whole columns at a time."""
+    columns, whole, last = block.T, len(block) // LANES * LANES, block.shape[1] - 1
+    for k in range(len(out)):
+        rest = cell(constants, k, 0)
+        for i in range(0, whole, LANES):
+            store_whole(out, k, i, rest)
+        for j in range(len(columns)):
+            rest += cell(forms, k, j) * load(columns, j, whole)
+        store(out, k, whole, rest)
     for j in range(0, len(columns), 4):
         m, n, o = min(j + 1, last), min(j + 2, last), min(j + 3, last)  # forms are 0 past the last
         for k in range(len(out)):
@@ -52,135 +248,3 @@ def _add_by_columns(columns: np.ndarray, forms: np.ndarray, out: np.ndarray) -> 
                 near = a * load_whole(columns, j, i) + b * load_whole(columns, m, i)
                 far = c * load_whole(columns, n, i) + d * load_whole(columns, o, i)
                 store_whole(out, k, i, load_whole(out, k, i) + near + far)
-    for k in range(len(out)):
-        for j in range(len(columns)):
-            rest = cell(forms, k, j) * load(columns, j, whole)
-            store(out, k, whole, load(out, k, whole) + rest)
-
-
-@inlined
-def _add_by_rows(block: np.ndarray, forms: np.ndarray, out: np.ndarray) -> None:
-    """out += forms @ block.T, as dot products."""
-    whole, totals = block.shape[1] // LANES * LANES, scratch(1, LANES)
-    ahead = AHEAD // block.shape[1] + 1
-    for i in range(len(block)):
-        for k in range(len(out)):
-            total = load(block, i, whole) * load_whole(forms, k, whole)
-            for j in range(0, whole, LANES):
-                prefetch(block, i + ahead, j)
-                total += load_whole(block, i, j) * load_whole(forms, k, j)
-            store_whole(totals, 0, 0, total)
-            product = 0.0
-            for m in range(LANES):
-                product += totals[0, m]
-            out[k, i] += product
-
-
-@takes(BLOCK, GIVEN, GIVEN, MATRIX, seconds=2.0)
-def linear_forms(
-    block: np.ndarray, strips: np.ndarray, constants: np.ndarray, out: np.ndarray
-) -> None:
-    """out = matrix @ block.T + constants. `strips` stacks each eight forms' transpose, d × 8."""
-    width, columns = block.shape[1], block.T
-    by_columns = block.strides[0] == block.itemsize
-    if len(out) <= 8 and width >= (8 if by_columns else 6 * len(out)) * len(out):
-        # Few forms of many features would not repay the copy into a tile.
-        forms, first = scratch(len(out), width + 8), 1 if len(out) > 1 else 0
-        for k in range(len(out)):
-            for j in range(width):
-                forms[k, j] = strips[j, k]
-                first *= forms[0, j] == 0  # of two classes' forms, the first is a constant
-            for i in range(len(block)):
-                out[k, i] = constants[k, 0]
-        if by_columns:
-            _add_by_columns(columns, forms[first:], out[first:])
-        else:
-            _add_by_rows(block, forms[first:], out[first:])
-        return
-    tile = scratch(width + 7, _TILE)
-    for start in range(0, len(block), _TILE):
-        _load_tile(block, columns, start, tile)
-        for k in range(0, len(out), 8):
-            for i in range(0, min(_TILE, len(block) - start), LANES):
-                for m, form in enumerate(strip_products(strips, k // 8 * width, 0, tile, i, width)):
-                    if k + m < len(out):
-                        store(out, k + m, start + i, form + cell(constants, k + m, 0))
-
-
-@takes(BLOCK, GIVEN, GIVEN, MATRIX, seconds=1.2)
-def distances(block: np.ndarray, centres: np.ndarray, strips: np.ndarray, out: np.ndarray) -> None:
-    """out[k, i] = |factor_k (block[i] − centres[k])|².
-
-    `strips` stacks the transpose of each eight rows of each triangle, cut where its zeros begin.
-    """
-    width, columns = block.shape[1], block.T
-    tile, centred = scratch(width + 7, _TILE), scratch(width, _TILE)
-    totals = scratch(1, _TILE)
-    for start in range(0, len(block), _TILE):
-        _load_tile(block, columns, start, tile)
-        top, used = 0, min(_TILE, len(block) - start)
-        for k in range(len(centres)):
-            for j in range(width):
-                for i in range(0, _TILE, LANES):
-                    store_whole(centred, j, i, load_whole(tile, j, i) - cell(centres, k, j))
-            for j in range(0, width, 8):
-                depth = min(j + 8, width)
-                for i in range(0, used, LANES):
-                    total = load_whole(totals, 0, i) if j else repeated(0.0)
-                    for whitened in strip_products(strips, top, 0, centred, i, depth):
-                        total += whitened * whitened
-                    store_whole(totals, 0, i, total)
-                top += depth
-            for i in range(0, used, LANES):
-                store(out, k, start + i, load_whole(totals, 0, i))
-
-
-@takes(BLOCK, GIVEN, GIVEN, MATRIX, seconds=0.8)
-def diagonal_distances(
-    block: np.ndarray, centres: np.ndarray, factors: np.ndarray, out: np.ndarray
-) -> None:
-    """out[k, i] = |factors[k] * (block[i] − centres[k])|²."""
-    width, columns = block.shape[1], block.T
-    tile, totals = scratch(width + 7, _TILE), scratch(1, _TILE)
-    for start in range(0, len(block), _TILE):
-        _load_tile(block, columns, start, tile)
-        for k in range(len(centres)):
-            for i in range(0, _TILE, LANES):
-                store_whole(totals, 0, i, repeated(0.0))
-            for j in range(width):
-                centre, factor = cell(centres, k, j), cell(factors, k, j)
-                for i in range(0, _TILE, LANES):
-                    whitened = (load_whole(tile, j, i) - centre) * factor
-                    store_whole(totals, 0, i, load_whole(totals, 0, i) + whitened * whitened)
-            for i in range(0, _TILE, LANES):
-                store(out, k, start + i, load_whole(totals, 0, i))
-
-
-@inlined
-def _exp_of_negative(x: float) -> float:
-    """exp(x) for x ≤ 0 to 1e-13, in arithmetic that vectorises as the C library's does not."""
-    twos = np.floor(max(x, -709.0) * 1.4426950408889634 + 0.5)
-    r = max(x, -709.0) - twos * 0.6931471805599453
-    series = 1 / 40320 + r * (1 / 362880 + r * (1 / 3628800 + r * (1 / 39916800 + r / 479001600)))
-    series = 1 / 24 + r * (1 / 120 + r * (1 / 720 + r * (1 / 5040 + r * series)))
-    series = 1 + r * (1 + r * (1 / 2 + r * (1 / 6 + r * series)))
-    return series * np.int64(np.int64(np.int32(twos) + 1023) << 52).view(np.float64)
-
-
-@takes(VECTOR, seconds=0.2)
-def exp_of_negatives(values: np.ndarray) -> None:
-    """values = exp(values), none of which is positive."""
-    for i in range(len(values)):
-        values[i] = _exp_of_negative(values[i])
-
-
-@takes(GIVEN, types.intp[::1], seconds=0.4)
-def first_largest(scores: np.ndarray, out: np.ndarray) -> None:
-    """out[i] = argmax(scores[:, i])."""
-    top = scores[0].copy()
-    out[:] = 0
-    for k in range(1, len(scores)):
-        for i in range(len(out)):
-            better = scores[k, i] > top[i]
-            top[i] = scores[k, i] if better else top[i]
-            out[i] = k if better else out[i]
