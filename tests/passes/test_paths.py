@@ -19,7 +19,7 @@ from quadric.data.batch import Batch
 from quadric.moments import ClassMoments
 from quadric.passes import threads
 from quadric.passes.compiled import copy_transposed
-from quadric.passes.hashes import hashes_of
+from quadric.passes.hashes import MIXER
 
 WIDTHS = [1, 2, 5, 8, 23, 33, 270]
 
@@ -42,6 +42,8 @@ def test_moments_equal_their_definition(rng, width, dtype, order, classes, weigh
     means = np.array([np.average(exact[y == k], 0, w[y == k]) for k in range(classes)])
     centred = (exact - means[y]) * np.sqrt(w)[:, None]
     full = np.array([centred[y == k].T @ centred[y == k] for k in range(classes)])
+    bits = exact.view(np.uint64)
+    hashes = ((bits ^ bits >> 32) * MIXER).astype(np.int32).astype(float)
     member = (y == np.arange(classes)[:, None]) * w
     for form, scatter in {
         "full": full,
@@ -52,7 +54,7 @@ def test_moments_equal_their_definition(rng, width, dtype, order, classes, weigh
         np.testing.assert_allclose(moments.mean, means, rtol=1e-13)
         np.testing.assert_allclose(moments.scatter.values, scatter, rtol=1e-11, atol=1e-10)
         np.testing.assert_allclose(
-            moments.hash_sums[:, 1], member @ hashes_of(exact) ** 2, rtol=1e-12
+            moments.hash_sums[:, 1], member @ hashes**2, rtol=1e-12
         )
 
 

@@ -56,6 +56,11 @@ class Rows:
             return block
         return block.astype(np.float64)
 
+    def lie_in_rows(self) -> bool:
+        """Whether these are a row-major array of floats, whose blocks need no copy."""
+        array = self.array
+        return isinstance(array, np.ndarray) and array.flags.c_contiguous and array.dtype in _FLOATS
+
     def direct(self) -> "Rows":
         """These rows, as NumPy's if another library keeps them in host memory: that is faster."""
         if self.device is HOST or self.device.remote:

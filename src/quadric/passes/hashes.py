@@ -13,16 +13,13 @@ MIXER = 0x61C88647
 _UNMIXER = pow(MIXER, -1, 1 << 32)
 
 
-def hashes_of(values: np.ndarray) -> np.ndarray:
-    """The high word xor the low word, mixed, of each value of a float64 array."""
-    bits = values.view(np.int64)
-    folded = bits >> 32
-    folded ^= bits
-    words = folded.astype(np.int32)
+def hashes_of(values: np.ndarray, out: np.ndarray) -> np.ndarray:
+    """`out`, holding the high word xor the low word, mixed, of each float64 in contiguous lines."""
+    halves = values.ravel().view(np.int32) if values.flags.c_contiguous else values.view(np.int32)
+    words = halves[..., ::2] ^ halves[..., 1::2]
     words *= MIXER
-    hashes = folded.view(np.float64)
-    hashes[...] = words
-    return hashes
+    out[...] = words.reshape(out.shape)
+    return out
 
 
 def value_with_hash(hashes: np.ndarray, near: np.ndarray) -> np.ndarray:

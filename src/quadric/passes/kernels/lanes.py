@@ -6,6 +6,7 @@ arrays here are matrices of floats whose rows are contiguous. No index is checke
 
 import operator
 from collections.abc import Callable
+from functools import reduce
 from typing import Any
 
 from llvmlite import binding, ir
@@ -127,6 +128,12 @@ def repeated(builder: Any, number: Any) -> Any:
     return _repeated(builder, number)
 
 
+@_instruction(types.float64)
+def summed(builder: Any, cells: Any) -> Any:
+    """The sum of the lanes."""
+    return reduce(builder.fadd, (builder.extract_element(cells, _WORD(at)) for at in range(LANES)))
+
+
 @_instruction(_lanes)
 def cell(builder: Any, matrix: _Matrix, i: Any, j: Any) -> Any:
     """A float64 matrix[i, j] in every lane."""
@@ -168,17 +175,21 @@ def transpose(
     builder: Any, source: _Matrix, i: Any, j: Any, target: _Matrix, m: Any, n: Any
 ) -> None:
     """Turn the square of cells at (i, j) over into the one at (m, n), as `load` and `store` do."""
-    half, steps = LANES // 2, [_INDEX(step) for step in range(LANES)]
-    zips = [
-        ir.VectorType(_WORD, LANES)([start + at // 2 + at % 2 * LANES for at in range(LANES)])
-        for start in (0, half)
-    ]
+    steps = [_INDEX(step) for step in range(LANES)]
+
+    def swap_corners(rows: list[Any], size: int) -> list[Any]:
+        """Swap the two off-diagonal quarters of each square of 2 × size: one shuffle a row."""
+        upper = [at - size + LANES if at & size else at for at in range(LANES)]
+        orders = [ir.VectorType(_WORD, LANES)([at + by for at in upper]) for by in (0, size)]
+        return [
+            builder.shuffle_vector(rows[at & ~size], rows[at | size], orders[bool(at & size)])
+            for at in range(LANES)
+        ]
 
     def emit(whole: bool) -> None:
         rows = [source.load(builder.add(i, step), j, whole) for step in steps]
-        for _ in range(half.bit_length()):
-            pairs = zip(rows[:half], rows[half:], strict=True)
-            rows = [builder.shuffle_vector(a, b, order) for a, b in pairs for order in zips]
+        for power in range(LANES.bit_length() - 1):
+            rows = swap_corners(rows, 1 << power)
         for step, row in zip(steps, rows, strict=True):
             target.store(builder.add(m, step), n, row, whole)
 

@@ -1,13 +1,14 @@
-"""The kernel of the fitting pass."""
+"""The kernels of the fitting pass."""
 
 import numpy as np
 from numba import types
 
-from quadric.passes.kernels.jit import BLOCK, GIVEN, STACK, inlined, read_only, takes
+from quadric.passes.kernels.jit import BLOCK, GIVEN, MATRIX, STACK, inlined, read_only, takes
 from quadric.passes.kernels.lanes import (
     LANES,
     hashes_of,
     load,
+    load_whole,
     prefetch,
     repeated,
     store,
@@ -16,19 +17,28 @@ from quadric.passes.kernels.lanes import (
 )
 from quadric.passes.kernels.tiles import AHEAD, BAND, scratch, strip_products
 
+_FEW_CLASSES = 5
 _PANEL = 128  # rows multiplied together
 _CACHED = 1 << 15  # cells
+_ROOTS = read_only(types.float64, 1)
 
 
 @inlined
 def _sort_by_class(
     codes: np.ndarray, roots: np.ndarray, order: np.ndarray, ends: np.ndarray
 ) -> None:
-    """Sort the rows that have weight by class into `order`, and note where each class `ends`."""
-    if len(ends) == 2 and not len(roots):
-        for i in range(len(codes)):
-            order[i] = i
-        ends[0] = len(codes)
+    """Sort the rows that have weight by class into `order`, and note where each class `ends`.
+
+    `order` has a place to spare.
+    """
+    if len(ends) <= _FEW_CLASSES + 1 and not len(roots):
+        # A sweep for each class keeps its count in a register, and so never waits for memory.
+        at = 0
+        for k in range(len(ends) - 1):
+            for i in range(len(codes)):
+                order[np.uintp(at)] = i
+                at += codes[i] == k
+            ends[k] = at
         return
     for k in range(len(ends)):
         ends[k] = 0
@@ -44,6 +54,40 @@ def _sort_by_class(
 
 
 @inlined
+def _gather_lanes(
+    block: np.ndarray,
+    order: np.ndarray,
+    span: tuple[int, int, int],
+    j: int,
+    roots: np.ndarray,
+    shift: np.ndarray,
+    sums: np.ndarray,
+    out: np.ndarray,
+    plain: bool,
+) -> None:
+    """`_gather` for a vector of columns from j on. If `plain`, it is whole and has no weights."""
+    (start, first, stop), last = span, len(order) - 1
+    # Memory is fastest read in order, so while the cache holds this block, the next is asked for.
+    cached = block.size <= _CACHED
+    origin, root = load(shift, 0, j), repeated(1.0)
+    total = squares = hashes = hash_squares = repeated(0.0)
+    for i in range(first, stop):
+        row = order[np.uintp(i)]
+        later = len(block) + i if cached else order[np.uintp(min(i + stop - first, last))]
+        prefetch(block, later, j)
+        if not plain and len(roots):
+            root = repeated(roots[np.uintp(row)])
+        values = load_whole(block, row, j) if plain else load(block, row, j)
+        residual, hashed = (values - origin) * root, hashes_of(values) * root
+        if len(out):
+            store_whole(out, i - start, j, residual)
+        total, squares = total + residual * root, squares + residual * residual
+        hashes, hash_squares = hashes + hashed * root, hash_squares + hashed * hashed
+    for m, more in enumerate((total, squares, hashes, hash_squares)):
+        store(sums, m, j, load(sums, m, j) + more)
+
+
+@inlined
 def _gather(
     block: np.ndarray,
     order: np.ndarray,
@@ -54,27 +98,33 @@ def _gather(
     sums: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """Add one class's rows order[start:stop] to its `sums`, and put √w (row − shift) in `out`."""
-    step, last = max(4, AHEAD // max(block.shape[1], 8)), len(order) - 1
-    # Memory is fastest read in order, so while the cache holds this block, the next is asked for.
-    cached = block.size <= _CACHED
+    """Add one class's rows order[start:stop] to its `sums`, and put √w (row − shift) in `out`.
+
+    Each row of `out` has room for whole vectors.
+    """
+    width = block.shape[1]
+    step = max(4, AHEAD // max(width, 8))
     for first in range(start, stop, step):
-        for j in range(0, block.shape[1], LANES):
-            origin, root = load(shift, 0, j), repeated(1.0)
-            total = squares = hashes = hash_squares = repeated(0.0)
-            for i in range(first, min(first + step, stop)):
-                row, later = order[np.uintp(i)], order[np.uintp(min(i + step, last))]
-                prefetch(block, len(block) + i if cached else later, j)
-                if len(roots):
-                    root = repeated(roots[np.uintp(row)])
-                values = load(block, row, j)
-                residual, hashed = (values - origin) * root, hashes_of(values) * root
-                if len(out):
-                    store_whole(out, i - start, j, residual)
-                total, squares = total + residual * root, squares + residual * residual
-                hashes, hash_squares = hashes + hashed * root, hash_squares + hashed * hashed
-            for m, more in enumerate((total, squares, hashes, hash_squares)):
-                store(sums, m, j, load(sums, m, j) + more)
+        span = start, first, min(first + step, stop)
+        for j in range(0, width, LANES):
+            # Each call is compiled for its own constant.
+            if j + LANES <= width and not len(roots):
+                _gather_lanes(block, order, span, j, roots, shift, sums, out, True)
+            else:
+                _gather_lanes(block, order, span, j, roots, shift, sums, out, False)
+
+
+@takes(BLOCK, read_only(types.intp, 1), _ROOTS, GIVEN, MATRIX, MATRIX, seconds=1.0)
+def residuals(
+    block: np.ndarray,
+    order: np.ndarray,
+    roots: np.ndarray,
+    shift: np.ndarray,
+    sums: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """`_gather`, for rows so wide that BLAS multiplies them faster than `class_sums` does."""
+    _gather(block, order, 0, len(order), roots, shift, sums, out)
 
 
 @inlined
@@ -98,9 +148,7 @@ def _mirror_lower(matrices: np.ndarray) -> None:
                 transpose(matrix, i, j, matrix, j, i)
 
 
-@takes(
-    BLOCK, read_only(types.int32, 1), read_only(types.float64, 1), GIVEN, STACK, STACK, seconds=2.5
-)
+@takes(BLOCK, read_only(types.int32, 1), _ROOTS, GIVEN, STACK, STACK, seconds=3.5)
 def class_sums(
     block: np.ndarray,
     codes: np.ndarray,
@@ -117,7 +165,7 @@ def class_sums(
     """
     (classes, width), size, own_matrices = shifts.shape, products.shape[1], len(products) > 1
     chunk = max(_CACHED // max(width, 8), classes * (64 if own_matrices else 8), size)
-    order, ends = np.zeros(min(chunk, len(block)), np.intp), np.empty(classes + 1, np.intp)
+    order, ends = np.zeros(min(chunk, len(block)) + 1, np.intp), np.empty(classes + 1, np.intp)
     panel, used = scratch(_PANEL * (size > 0), size), 0
     for first in range(0, len(block), chunk):
         part, start = slice(first, first + chunk), 0
