@@ -13,8 +13,10 @@ NEGLIGIBLE = 1e-24
 
 def whiten(covariances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Lower triangles L with L Σ Lᵀ = I, and each ln|Σ|, for a stack of positive definite Σ."""
-    roots = np.linalg.cholesky(covariances)
-    return _invert_lower(roots), 2 * np.log(roots.diagonal(0, -2, -1)).sum(axis=-1)
+    factors = _cholesky(covariances)
+    log_determinants = 2 * np.log(factors.diagonal(0, -2, -1)).sum(axis=-1)
+    _invert_lower(factors)
+    return np.ascontiguousarray(factors), log_determinants
 
 
 def whiten_if_regular(covariances: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
@@ -82,15 +84,41 @@ def _counts_as_zero(ascending: np.ndarray) -> np.ndarray:
     return ascending <= RANK_TOLERANCE * ascending[..., -1:] + NEGLIGIBLE
 
 
-def _invert_lower(lower: np.ndarray) -> np.ndarray:
-    """NumPy has no triangular inverse; by halves it is mostly matrix products."""
+def _cholesky(matrices: np.ndarray) -> np.ndarray:
+    """Lower triangles L with L Lᵀ = Σ.
+
+    NumPy transposes for LAPACK, which takes longer than factorising where rows collide in the
+    cache. They do at sizes such as 512, so those matrices get a border of the identity.
+    """
+    size = matrices.shape[-1]
+    if size % 128 or not size:
+        return np.linalg.cholesky(matrices)
+    bordered = np.zeros((*matrices.shape[:-2], size + 8, size + 8))
+    bordered[..., :size, :size], bordered[..., size:, size:] = matrices, np.eye(8)
+    return np.linalg.cholesky(bordered)[..., :size, :size]
+
+
+def _invert_lower(lower: np.ndarray) -> None:
+    """Invert in place. NumPy has no triangular inverse; by halves it is mostly matrix products."""
     size = lower.shape[-1]
     if size <= 32:
         # An upper triangle needs no pivoting, so its inverse is exactly triangular too.
-        return np.ascontiguousarray(np.linalg.inv(lower.swapaxes(-1, -2)).swapaxes(-1, -2))
+        lower[...] = np.linalg.inv(lower.mT).mT
+        return
     half = size // 2
-    inverse = np.zeros_like(lower)
-    top = inverse[..., :half, :half] = _invert_lower(lower[..., :half, :half])
-    bottom = inverse[..., half:, half:] = _invert_lower(lower[..., half:, half:])
-    inverse[..., half:, :half] = -(bottom @ (lower[..., half:, :half] @ top))
-    return inverse
+    top, corner, bottom = (
+        lower[..., :half, :half],
+        lower[..., half:, :half],
+        lower[..., half:, half:],
+    )
+    _invert_lower(top)
+    _invert_lower(bottom)
+    # corner = −bottom @ corner @ top, in bands that skip the triangles' zeros.
+    band, product = max(64, half // 8), np.empty_like(corner)
+    for start in range(0, half, band):
+        columns = slice(start, start + band)
+        np.matmul(corner[..., start:], top[..., start:, columns], out=product[..., columns])
+    np.negative(product, out=product)
+    for start in range(0, size - half, band):
+        rows, stop = slice(start, start + band), start + band
+        np.matmul(bottom[..., rows, :stop], product[..., :stop, :], out=corner[..., rows, :])
