@@ -71,7 +71,7 @@ FOOTERS = [
     "44.8,17.5,4151.7,Mean\n5.1,2.0,730.2,SD\n36.7,13.2,3250,Min\n",
     "Total,524.9,124550,\n",
     "1344.2,524.9,124550,\n",
-    "1344.2,524.9,124550,Σύνολο\nEND\n",
+    "1344.2,524.9,124550,Σύνολο\nend\n",
 ]
 
 
@@ -98,7 +98,14 @@ def test_a_last_row_that_is_only_unusual_stays(read, saved, last):
 
 @pytest.mark.parametrize(
     "units",
-    ["float,float,int,string\nmm,mm,g,\n", "c,c,c,d\n,,,class\n", "[mm],[mm],[g]\n", "---+---\n"],
+    [
+        "float,float,int,string\nmm,mm,g,\n",
+        "c,c,c,d\n,,,class\n",
+        "[mm],[mm],[g]\n",
+        "---+---\n",
+        "-,-,-,-\n",
+        "–,–,g,\n",
+    ],
 )
 def test_rows_of_types_and_units_are_left_out_with_a_note(read, saved, units):
     assert_clean(read(saved(f"{HEADER}\n{units}{BODY}"), "species"), "line 2: left out")
@@ -132,6 +139,47 @@ def test_a_repeated_header_is_named(read, saved):
 def test_words_in_the_first_row_of_a_known_class_are_mistakes_and_not_units(read, saved):
     with pytest.raises(InputError, match='line 2: "lost"'):
         read(saved(f"{HEADER}\nlost,lost,lost,Adelie\n{BODY}"), "species")
+
+
+def test_a_first_row_of_dashes_is_gaps_where_the_file_writes_gaps_so(read, saved):
+    table = read(saved("a,b\n-,-\n1,2\n3,-\n5,6\n"), None)
+    assert_array_equal(table.rows, [[np.nan, np.nan], [1, 2], [3, np.nan], [5, 6]])
+
+
+def test_a_cell_that_is_merged_down_in_an_ods_sheet_is_in_each_of_its_rows(read, saved):
+    def text(word, more=""):
+        return f'<table:table-cell office:value-type="string" {more}><text:p>{word}</text:p>{end}'
+
+    def number(value, more=""):
+        return f'<table:table-cell office:value-type="float" office:value="{value}" {more}>{end}'
+
+    end, covered = "</table:table-cell>", "<table:covered-table-cell/>"
+    twice, down = 'table:number-columns-repeated="2"', 'table:number-rows-spanned="{}"'.format
+    rows = [
+        (2, "<table:table-cell/>"),
+        (1, text("a") + text("b") + text("y")),
+        (1, number(1.5, twice) + text("p", down(3))),
+        (2, number(2.5, twice) + covered),
+        (1, number(3.5) + number(4.5, down(2)) + text("q", down(2))),
+        (1, number(5.5) + covered * 2),
+    ]
+    row = '<table:table-row table:number-rows-repeated="{}">{}</table:table-row>'.format
+    spaces = (
+        f'xmlns:{name}="urn:oasis:names:tc:opendocument:xmlns:{name}:1.0"'
+        for name in ("office", "table", "text")
+    )
+    with zipfile.ZipFile(name := saved("", "t.ods"), "w") as archive:
+        archive.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        archive.writestr("META-INF/manifest.xml", "<manifest/>")
+        archive.writestr(
+            "content.xml",
+            f"<office:document-content {' '.join(spaces)}><office:body><office:spreadsheet>"
+            f'<table:table table:name="one">{"".join(row(*each) for each in rows)}</table:table>'
+            "</office:spreadsheet></office:body></office:document-content>",
+        )
+    table = read(name)
+    assert table.labels == list("pppqq")
+    assert table.rows.tolist() == [[1.5, 1.5], [2.5, 2.5], [2.5, 2.5], [3.5, 4.5], [5.5, 4.5]]
 
 
 def test_a_target_that_is_a_value_of_the_first_row_is_an_error(read, saved):

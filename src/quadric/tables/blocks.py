@@ -18,6 +18,8 @@ from quadric.lazy import cached
 _LONGEST_ROW = 1 << 26  # bytes
 _QUOTE, _SPACE = b'" '
 _QUOTED = rb'"(?:[^"]++|"")*+"'
+# Arrow builds a table of each kind of spelling for each column, whether it is used or not.
+_NO_SPELLINGS: dict[str, Any] = {"null_values": [], "true_values": [], "false_values": []}
 
 
 class Record(NamedTuple):
@@ -47,6 +49,7 @@ class Block:
             self.text.decode()  # or Arrow would print its own failure to decode a ragged row
         text, names = self._unpadded, [*map(str, range(width))]
         named = {names[column]: kind for column, kind in types.items()}
+        conversion = _NO_SPELLINGS | conversion
         table = csv.read_csv(
             pa.BufferReader(pa.py_buffer(text)),
             csv.ReadOptions(use_threads=False, block_size=len(text) + 1, column_names=names),
@@ -57,23 +60,25 @@ class Block:
             ),
             csv.ConvertOptions(column_types=named, include_columns=list(named), **conversion),
         )
-        if b'"' in text and len(table) + len(ragged or ()) < line_ends(text):
+        if b'"' in text and len(table) + len(ragged or ()) < self.lines:
             self._check_quotes()
         return [each.chunk(0) if each.num_chunks == 1 else each.combine_chunks() for each in table]
+
+    @cached
+    def lines(self) -> int:
+        """How many lines end in it."""
+        return line_ends(self.text)
 
     @cached
     def records(self) -> list[Record]:
         """Every row, however many cells it has. A blank line has one."""
         ragged: list[Any] = []
         single = deque(self._column(ragged))
-        # With separators and line ends exchanged, all the other rows' cells are one column.
-        swap = str.maketrans(f"{self.separator}\n", f"\n{self.separator}")
-        exchanged = "".join(f"{row.text.translate(swap)}\n" for row in ragged) + "\n"
-        cells = iter(replace(self, text=exchanged.encode())._column([]))
-        widths, records, line = {row.number: row.actual_columns for row in ragged}, [], self.line
+        widths, cells = {row.number: row.actual_columns for row in ragged}, self._cells_of(ragged)
+        records, line = [], self.line
         for number in range(1, len(single) + len(ragged) + 1):
-            row = [cell.translate(swap) for cell in islice(cells, widths.get(number, 0))]
-            records.append(Record(line, row := row or [single.popleft()]))
+            row = [*islice(cells, widths[number])] if number in widths else [single.popleft()]
+            records.append(Record(line, row))
             line += len(f"{','.join(row)}.".encode().splitlines())
         return records
 
@@ -94,6 +99,15 @@ class Block:
     def _column(self, ragged: list[Any]) -> list[str]:
         return self.parse(1, {0: pa.string()}, ragged)[0].to_pylist()
 
+    def _cells_of(self, rows: list[Any]) -> Iterator[str]:
+        """With separators and line ends exchanged, the cells of any rows are one column."""
+        swap = str.maketrans(f"{self.separator}\n", f"\n{self.separator}")
+        exchanged = "".join(f"{row.text.translate(swap)}\n" for row in rows) + "\n"
+        cells = replace(self, text=exchanged.encode())._column([])
+        if '"' not in exchanged:  # only a quoted cell can hold either
+            return iter(cells)
+        return (cell.translate(swap) for cell in cells)
+
     @cached
     def _unpadded(self) -> bytes | bytearray:
         """The text without spaces before opening quotes, which Arrow would take for cells' own."""
@@ -110,7 +124,7 @@ class Block:
         ended = rb"(?!%b%b)" % (b"" if self.separator == " " else b" *+", within_cell)
         proper = rb'[^"]++|(?<=%b)"|%b%b|"[^"\n]*+"' % (within_cell, _QUOTED, ended)
         if rest := re.sub(rb"\A(?:%b)*+" % proper, b"", self._unpadded):
-            raise _unclosed(self.name, self.line + line_ends(self.text) - line_ends(rest))
+            raise _unclosed(self.name, self.line + self.lines - line_ends(rest))
 
 
 def blocks(name: str, chunks: Iterable[bytes], separator: str, line: int = 1) -> Iterator[Block]:
@@ -121,8 +135,9 @@ def blocks(name: str, chunks: Iterable[bytes], separator: str, line: int = 1) ->
         if end := _last_row_end(text, len(text), separator):
             text, whole = text[end:], text
             del whole[end:]
-            yield Block(name, whole, separator, line)
-            line += line_ends(whole)
+            block = Block(name, whole, separator, line)
+            line += block.lines
+            yield block
         elif len(text) > _LONGEST_ROW:
             raise _unclosed(name, line)
     if (quote := _open_quote(text, len(text), separator)) is not None:

@@ -14,9 +14,8 @@ from quadric.tables.arrays import flags, number_array, text_array, values
 from quadric.text import quoted
 
 _ERRORS = {"#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"}
-USUAL_GAPS = frozenset(
-    {"", "na", "n/a", "<na>", "nan", "null", "none", "\\n", "?", ".", "-", "--", "–", "—"} | _ERRORS
-)
+DASHES = frozenset({"-", "--", "–", "—"})
+USUAL_GAPS = DASHES | _ERRORS | {"", "na", "n/a", "<na>", "nan", "null", "none", "\\n", "?", "."}
 # "None", "Na" and a dash can be levels of a category.
 _NO_LEVEL = {"", "NA", "N/A", "n/a", "<NA>", "NaN", "nan", "NULL", "null", "\\N", "?", "."}
 _NO_LEVEL |= {*map(str.upper, _ERRORS)}
@@ -30,6 +29,7 @@ _NUMBER = re.compile(
     re.I,
 )
 _EITHER_MARK = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
+_PLAIN_NUMBERS = re.compile(r"(?:-?[0-9]++(?:\.[0-9]++)?+(?:e-[0-9]++)?+\0)++")
 _MOST_VOTES = 1000
 
 
@@ -37,6 +37,11 @@ def looks_numeric(cell: str) -> bool:
     """Whether a person would call `cell` a number, in any country."""
     plain = cell.removeprefix("-").replace(".", "", 1).isdecimal()  # which is quicker
     return plain or _NUMBER.fullmatch(cell) is not None
+
+
+def are_plain_numbers(cells: Sequence[str]) -> bool:
+    """Whether all the cells are numbers as programs write them. One look spares one at each."""
+    return _PLAIN_NUMBERS.fullmatch("\0".join([*cells, ""])) is not None
 
 
 def rough_number(cell: str) -> float:
@@ -73,6 +78,12 @@ class Spelling:
         """Whether a tidy cell stands for a missing number."""
         return cell.lower() in USUAL_GAPS or cell in self.missing
 
+    def without_gaps(self, cells: Sequence[str]) -> Sequence[str]:
+        """The tidy cells that are no gap."""
+        if not self.missing and are_plain_numbers(cells):
+            return cells
+        return [cell for cell in cells if not self.is_gap(cell)]
+
     def is_no_level(self, cell: str) -> bool:
         """Whether a tidy cell stands for a missing level of a category."""
         return cell in _NO_LEVEL or cell in self.missing
@@ -87,7 +98,9 @@ class Spelling:
         """The spelling of a file, given the first cells of its columns."""
         columns = list(columns)
         mark, certain = (self.decimal, True) if self.decimal else _decimal_mark(columns, separator)
-        signs = "".join(sign for sign in _SIGNS if any(_has_sign(c, sign) for c in columns))
+        text = "".join(map("".join, columns))
+        seen = [sign for sign in _SIGNS if sign in text]
+        signs = "".join(sign for sign in seen if any(_has_sign(c, sign) for c in columns))
         return replace(self, mark=mark, decimal=mark if certain else None, signs=signs)
 
     def numbers(self, columns: Sequence[pa.Array], rows: int) -> np.ndarray:

@@ -41,7 +41,8 @@ class Choice:
     def __init__(self, sources: Sequence[Source], options: Options, notes: Notes) -> None:
         self._sources, self._options, self._notes = sources, options, notes
         self._first, self._names = sources[0], column_names(sources[0])
-        self._values: dict[int, list[str]] = {}
+        self._sampled = list(zip(*self._first.sample, strict=True))
+        self._values: dict[int, Sequence[str]] = {}
         self._hashes: dict[int, np.ndarray] = {}
         self._kinds: dict[int, Kind] = {}
         asked = None if options.features is None else with_items(self._first, options.features)
@@ -68,20 +69,19 @@ class Choice:
     @cached
     def identifier(self) -> str | None:
         """The column whose values name the rows, if one does."""
-        rows = self._first.sample
-
-        def names_each_row(at: int) -> bool:
-            cells = {row[at] for row in rows} - {""}
-            if len(cells) < len(rows) or max(map(len, cells)) > _LONGEST_ID:
-                return False
-            kind = kind_of(self._first.header[at], at, [row[at] for row in rows], ())
-            enough = sounds_like_id(self._names[at]) or names_rows(len(cells), len(rows))
-            return kind is Kind.ROW_NUMBERS or (kind is Kind.TEXT and enough)
-
         features = set(self.features)
-        found = [at for at in self._spare if self._names[at] not in features and names_each_row(at)]
+        unused = (at for at in self._spare if self._names[at] not in features)
+        found = [*filter(self._names_each_row, unused)]
         found.sort(key=lambda at: not sounds_like_id(self._names[at]))
         return next(iter(in_every(self._sources, [self._names[at] for at in found])), None)
+
+    def _names_each_row(self, at: int) -> bool:
+        cells = self._sampled[at]
+        if len({*cells} - {""}) < len(cells) or max(map(len, cells)) > _LONGEST_ID:
+            return False
+        kind = kind_of(self._first.header[at], at, cells, ())
+        enough = sounds_like_id(self._names[at]) or names_rows(len(cells), len(cells))
+        return kind is Kind.ROW_NUMBERS or (kind is Kind.TEXT and enough)
 
     def _ignored(self) -> set[int | None]:
         names = with_items(self._first, self._options.ignore)
@@ -158,10 +158,9 @@ class Choice:
         return self._kinds[at]
 
     @cached
-    def _labels(self) -> list[str]:
-        if self._options.target is None:
-            return []
-        return [row[self._roles[self._options.target]] for row in self._first.sample]
+    def _labels(self) -> Sequence[str]:
+        target = self._options.target
+        return () if target is None else self._sampled[self._roles[target]]
 
     def _naming_rows(self, text: list[int]) -> list[int]:
         """Those of the columns that hold names, IDs or free text.
@@ -194,12 +193,9 @@ class Choice:
         if self._options.target is None:
             return None
         target, header = self._roles[self._options.target], self._first.header
-        shared = set(in_every(self._sources, self._names))
-        candidates = []
-        for at in (at for at in self._spare if self._names[at] in shared):
-            if values := self._values.setdefault(at, self._sampled(at)):
-                text = not looks_numeric(values[0]) and self._kind(at) is Kind.TEXT
-                candidates += [at] * may_name_specimens(header[at], values, text)
+        candidates = [*filter(self._may_name_specimens, self._spare)]
+        shared = set(in_every(self._sources, [self._names[at] for at in candidates]))
+        candidates = [at for at in candidates if self._names[at] in shared]
         self._read_further([*candidates, target] if candidates else [])
         hashes = self._hashes
         found = [at for at in candidates if names_specimens(header[at], hashes[at], hashes[target])]
@@ -212,19 +208,24 @@ class Choice:
         )
         return group
 
-    def _sampled(self, at: int) -> list[str]:
-        is_gap = self._options.spelling.is_gap
-        return [row[at] for row in self._first.sample if not is_gap(row[at])]
+    def _may_name_specimens(self, at: int) -> bool:
+        if not (values := self._first_values(at)):
+            return False
+        is_text = not looks_numeric(values[0]) and self._kind(at) is Kind.TEXT
+        return may_name_specimens(self._first.header[at], values, is_text)
+
+    def _first_values(self, at: int) -> Sequence[str]:
+        if at not in self._values:
+            self._values[at] = self._options.spelling.without_gaps(self._sampled[at])
+        return self._values[at]
 
     def _read_first_values(self, wanted: list[int]) -> None:
         """Find some values of each of these columns, however far down they start."""
-        values, is_gap = self._values, self._options.spelling.is_gap
-        values |= {at: self._sampled(at) for at in wanted if at not in values}
-        empty = [at for at in wanted if not values[at]]
+        values, without_gaps = self._values, self._options.spelling.without_gaps
+        empty = [at for at in wanted if not self._first_values(at)]
         for _, columns in self._scan(empty):
             for at, column in columns.items():
-                cells = map(tidy, texts(column)[0])
-                values[at] = values[at] or [cell for cell in cells if not is_gap(cell)][:10]
+                values[at] = values[at] or without_gaps([*map(tidy, texts(column)[0])])[:10]
             if all(values[at] for at in empty):
                 break
 

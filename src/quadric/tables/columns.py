@@ -24,14 +24,15 @@ def with_items(source: Source, names: Sequence[str]) -> list[str]:
 
 def find(source: Source, wanted: Sequence[str]) -> list[list[int]]:
     """The positions of the columns with each name, or failing that, in another letter case."""
-    exact: dict[str, list[int]] = {}
+    wanted = [*map(tidy, wanted)]
+    exact: dict[str, list[int]] = {name: [] for name in wanted}
     folded: dict[str, list[int]] = {}
-    names, asked = column_names(source), set(map(tidy, wanted))
-    for i, name in enumerate(names):
-        exact.setdefault(name, []).append(i)
-        if name not in asked:
-            folded.setdefault(name.casefold(), []).append(i)
-    return [exact.get(name) or folded.pop(name.casefold(), []) for name in map(tidy, wanted)]
+    for at, name in enumerate(column_names(source) if wanted else ()):
+        if name in exact:
+            exact[name].append(at)
+        else:
+            folded.setdefault(name.casefold(), []).append(at)
+    return [exact[name] or folded.pop(name.casefold(), []) for name in wanted]
 
 
 def positions(source: Source, wanted: Sequence[str]) -> list[int]:

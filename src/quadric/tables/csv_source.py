@@ -39,7 +39,7 @@ class CsvSource(Source):
         self.size, head = self._stream.size, self._head()
         self._separator = options.separator or likely_separator(name, head)
         text, records, whole = self._top(len(head) + 1)
-        top = [[*map(tidy, cells)] for _, cells in records]
+        top = [_tidied(cells) for _, cells in records]
         self.header, self.has_header, units, first = find_layout(name, top, options)
         self.types = [pa.string()] * len(self.header)
         self._take_sample([row for row in top[first:] if any(row)], whole)
@@ -57,12 +57,12 @@ class CsvSource(Source):
 
     def _head(self) -> bytes:
         """At least the first few lines."""
-        head = b""
+        head, lines = [], 0
         for chunk in self._stream.chunks(1 << 16):
-            head += chunk
-            if line_ends(head) > FEWEST_LINES:
+            head.append(chunk)
+            if (lines := lines + line_ends(chunk)) > FEWEST_LINES:
                 break
-        return head
+        return b"".join(head)
 
     def _top(self, size: int) -> tuple[bytes, list[Record], bool]:
         """Some text from the start, the first of its rows, and whether those are all."""
@@ -105,7 +105,7 @@ class CsvSource(Source):
         return (part for part in parts if len(part.filled))
 
     def _above_footer(self, block: Block) -> Block:
-        rows: Iterator[Row] = ([*map(tidy, record.cells)] for _, record in block.backwards())
+        rows: Iterator[Row] = (_tidied(record.cells) for _, record in block.backwards())
         found = [*islice(block.backwards(), footer.footer_rows(rows, self._profile))]
         for _, record in reversed(found):
             self._leave_out(record, "a footer or totals")
@@ -186,6 +186,13 @@ class SheetSource(CsvSource):
     def _row_lines(self) -> list[int]:
         cut = blocks(self.name, self._stream.chunks(1 << 20), self._separator)
         return [record.line for block in cut for record in block.records]
+
+
+def _tidied(cells: list[str]) -> list[str]:
+    """One look at the whole row shows that most rows are tidy already."""
+    text = "".join(cells)
+    plain = text.isascii() and text.isprintable() and " " not in text
+    return cells if plain else [*map(tidy, cells)]
 
 
 def _has_row_of_gaps(numbers: np.ndarray, others: list[pa.Array]) -> bool:

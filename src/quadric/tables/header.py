@@ -9,13 +9,14 @@ from typing import NamedTuple
 import numpy as np
 
 from quadric.errors import InputError
-from quadric.tables.cells import looks_numeric, rough_number
+from quadric.tables.cells import DASHES, looks_numeric, rough_number
 from quadric.tables.options import Options
 from quadric.tables.profile import Profile, Row, cell_of, is_word
 
 _MOST_TITLE_ROWS = 100
 _MOST_UNIT_ROWS = 5
 _FEWEST_ROWS_TO_COMPARE = 5
+_RULE = re.compile(r"[-+=:| ]*---[-+=:| ]*")
 
 
 class Layout(NamedTuple):
@@ -165,13 +166,19 @@ def _rows_of_units(profile: Profile) -> int:
         return 0
     rest = Profile(profile.rows[len(leading) :], profile.width)
 
-    def is_rule(row: Row) -> bool:
-        return re.fullmatch(r"[-+=:| ]*---[-+=:| ]*", " ".join(row)) is not None
+    # A dash is the unit of a pure number, unless the file writes its gaps so.
+    dashes = DASHES - {cell_of(row, at) for row in rest.rows for at in rest.numeric}
+
+    def is_unit(cell: str) -> bool:
+        return is_word(cell) or cell in dashes
 
     def is_unlike_data(row: Row) -> bool:
         known = (cell_of(row, at) in values for at, values in rest.values.items())
-        return any(map(is_word, row)) and not any(known)
+        return any(map(is_unit, row)) and not any(known)
+
+    def is_telling(row: Row) -> bool:
+        units = sum(is_unit(cell_of(row, at)) for at in rest.numeric)
+        return 2 * units >= len(rest.numeric) > 0 or _RULE.fullmatch(" ".join(row)) is not None
 
     odd = [*takewhile(is_unlike_data, leading)]
-    telling = (is_rule(row) or 2 * len(rest.words_in(row)) >= len(rest.numeric) > 0 for row in odd)
-    return len(odd) if any(telling) else 0
+    return len(odd) if any(map(is_telling, odd)) else 0

@@ -7,7 +7,7 @@ from enum import Enum
 
 import numpy as np
 
-from quadric.tables.cells import looks_numeric
+from quadric.tables.cells import are_plain_numbers, looks_numeric
 
 
 class Kind(Enum):
@@ -47,7 +47,7 @@ def kind_of(heading: str, position: int, values: Sequence[str], labels: Sequence
     """
     if not values:
         return Kind.EMPTY
-    numbers = [value for value in values if looks_numeric(value)]
+    numbers = values if are_plain_numbers(values) else [*filter(looks_numeric, values)]
     if _are_numbers(numbers, values):
         counts = _number_rows(heading, position, numbers, labels)
         return Kind.ROW_NUMBERS if counts else Kind.NUMBERS

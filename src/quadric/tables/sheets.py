@@ -3,7 +3,7 @@
 import csv
 import posixpath
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from functools import reduce
 from pathlib import Path
 from xml.etree import ElementTree
@@ -21,6 +21,9 @@ _UNCOMPUTED = re.compile(
     rb'<c r="([A-Z]+)(\d+)"(?![^>]*t="str")[^>/]*>\s*'
     rb"<f\b[^>]*(?:/>|>[^<]*</f>)\s*(?:<v ?/>|<v></v>|</c>)"
 )
+_ODS = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
+
+_Range = tuple[tuple[int, int], tuple[int, int]]  # the row and column of its first and last cell
 
 
 def sheet_to_csv(
@@ -30,11 +33,11 @@ def sheet_to_csv(
 
     Returns its name, and the position of its first column that is not empty.
     """
-    merges = path.suffix.lower() != ".ods"  # whose merged cells the library does not report
+    is_ods = path.suffix.lower() == ".ods"
     try:
         with CalamineWorkbook.from_path(path) as book:
             titles = _candidates(name, book, options.sheet)
-            sheets = (book.get_sheet_by_name(each, load_merged_cells=merges) for each in titles)
+            sheets = (book.get_sheet_by_name(each, load_merged_cells=not is_ods) for each in titles)
             filled = (each for each in sheets if each.height)
             chosen = max(filled, key=lambda each: _promise(each, options.wanted), default=None)
     except CalamineError as error:
@@ -43,8 +46,8 @@ def sheet_to_csv(
     if chosen is None:
         raise InputError(f"{name}: the sheet is empty.")
 
+    rows = _rows(chosen, _merged_in_ods(path, chosen.name) if is_ods else chosen.merged_cell_ranges)
     with copy.open("w", encoding="utf-8", newline="") as file:
-        rows = _rows(chosen, chosen.merged_cell_ranges if merges else [])
         csv.writer(file, lineterminator="\n", quoting=csv.QUOTE_ALL).writerows(rows)
     if others := listed(printable(title) for title in titles if title != chosen.name):
         read = f"read the sheet {quoted(chosen.name)}, not {others}"
@@ -69,6 +72,27 @@ def uncomputed_cells(path: Path, sheet: str) -> dict[int, str]:
     return {_position(column): (column + row).decode() for column, row in reversed(cells)}
 
 
+def _merged_in_ods(path: Path, sheet: str) -> Iterator[_Range]:
+    """The library does not report this format's merged cells, so this looks at its XML."""
+    with ZipFile(path) as archive:
+        content = archive.read("content.xml")
+    if b"number-rows-spanned" not in content:
+        return
+
+    def number(element: ElementTree.Element, name: str) -> int:
+        return int(element.get(f"{_ODS}number-{name}", 1))
+
+    tables = ElementTree.fromstring(content).iter(f"{_ODS}table")
+    table, top = next(each for each in tables if each.get(f"{_ODS}name") == sheet), 0
+    for row in table.iter(f"{_ODS}table-row"):
+        left = 0
+        for cell in row:
+            if (height := number(cell, "rows-spanned")) > 1:
+                yield (top, left), (top + height - 1, left + number(cell, "columns-spanned") - 1)
+            left += number(cell, "columns-repeated")
+        top += number(row, "rows-repeated")
+
+
 def _position(letters: bytes) -> int:
     return reduce(lambda number, letter: 26 * number + letter - ord("@"), letters, 0) - 1
 
@@ -89,9 +113,7 @@ def _promise(sheet: CalamineSheet, wanted: set[str]) -> tuple[int, bool]:
     return len(wanted & texts), any(isinstance(cell, float | int) for cell in cells)
 
 
-def _rows(
-    sheet: CalamineSheet, merged: Sequence[tuple[tuple[int, int], ...]]
-) -> Iterator[list[object]]:
+def _rows(sheet: CalamineSheet, merged: Iterable[_Range]) -> Iterator[list[object]]:
     """The rows, with a cell that is merged down over several of them repeated in each."""
     rows = sheet.to_python(skip_empty_area=False)
     for (top, column), (bottom, last_column) in merged:

@@ -62,6 +62,7 @@ class Source(ABC):
         """All the rows in order: the `numeric` columns as numbers, and `others` as they are."""
         with explaining(self.name):
             yield from self._parts(numeric, others)
+        pa.default_memory_pool().release_unused()  # which is kilobytes a column
 
     @abstractmethod
     def _parts(self, numeric: list[int], others: list[int]) -> Iterator[Part]:

@@ -14,9 +14,11 @@ _MISLABELLED = 0.05  # under one that does: as a share of those that chance woul
 
 def may_name_specimens(heading: str, values: Sequence[str], is_text: bool) -> bool:
     """Whether a column's first values leave it worth reading further."""
-    sizes = Counter(values)
+    if not (is_text or whole_numbers(values)):
+        return False
     if sounds_like_id(heading):
-        return is_text or bool(whole_numbers(values))
+        return True
+    sizes = Counter(values)
     if len(values) > _MOST_ROWS_EACH * len(sizes):
         return False
     if is_text:
