@@ -174,3 +174,17 @@ def test_a_few_gaps_leave_the_regularisation_as_it_is(make, awkward, blobs, rng)
     whole, model = make().fit(X, y), make().fit(holed(X, rng, 0.04), y)
     assert [note[:25] for note in model.notes_] == [note[:25] for note in whole.notes_]
     assert np.abs(model.predict_proba(X) - whole.predict_proba(X)).mean() < 0.02
+
+
+@pytest.mark.parametrize("estimator", [q.QuadraticDiscriminant, q.LinearDiscriminant])
+def test_many_small_classes_get_the_same_fit_at_once_as_one_by_one(estimator, monkeypatch):
+    random = np.random.default_rng(0)
+    y, weights = np.arange(240) % 12, random.uniform(1, 2, 240)
+    X = random.normal(size=(240, 4)) @ random.normal(size=(4, 4)) * [1e-4, 1, 1e4, 1] + y[:, None]
+    X[y == 0, 1] = 7
+    X = np.where(random.random((240, 5)) < 0.15, np.nan, np.column_stack([X, np.ones(240)]))
+    at_once = estimator(shrinkage=0.1).fit(X, y, weights)
+    monkeypatch.setattr("quadric.fitting.expectation._MANY_CLASSES", 13)
+    one_by_one = estimator(shrinkage=0.1).fit(X, y, weights)
+    np.testing.assert_allclose(at_once.means_, one_by_one.means_, rtol=1e-9)
+    np.testing.assert_allclose(at_once.covariance_, one_by_one.covariance_, rtol=1e-7)

@@ -74,7 +74,7 @@ def estimate(
             other = start or (priors.reference_like(known) if known else typed.belief(rows.names))
             found, notes = estimates.posteriors(rows, lambda label: groups.get(label, other))
         groups |= {None if by is None else label: each for label, each in found.items()}
-        result = posteriors.describe(groups, level)
+        result = posteriors.describe(groups, level, whole=as_json)
         if output is not None:
             save(groups.get(None, groups), output)
     note(*rows.notes, *notes)

@@ -36,15 +36,21 @@ def width(belief: Belief) -> int:
     return np.size(belief.mean)
 
 
-def describe(groups: Groups, level: float = 0.95) -> Result:
-    """Each group's estimates and intervals; those of ungrouped rows are at the top level."""
+def describe(groups: Groups, level: float = 0.95, whole: bool = True) -> Result:
+    """Each group's estimates and intervals; those of ungrouped rows are at the top level.
+
+    Unless the `whole` is wanted, the groups that `lines` passes over are only named.
+    """
     first, keys = next(iter(groups.values())), sorted(groups)
     names = first.names or [f"x{at}" for at in range(width(first))]
     result: Result = {"features": names, "level": level, "known": what_is_known(first)}
     if None in groups:
         return result | _estimates(first, level)
     keys = [keys[at] for at in shown_order(keys)]
-    return result | {"groups": [{"group": key} | _estimates(groups[key], level) for key in keys]}
+    described: list[Result] = [{"group": key} for key in keys]
+    for each in described if whole else described[:MOST_LINES]:
+        each |= _estimates(groups[each["group"]], level)
+    return result | {"groups": described}
 
 
 def _as_belief(value: Any, path: str) -> Belief:
@@ -90,31 +96,44 @@ def _facts(
 
 def lines(result: Result) -> Iterator[str]:
     """`describe`'s result as text."""
-    names, span = result["features"], f"{100 * result['level']:g}% interval"
     groups = result.get("groups", [result])
     for number, group in enumerate(groups[:MOST_LINES]):
-        yield from [""] * bool(number)
+        if number:
+            yield ""
         yield (f"{group['group']}: " if "group" in group else "") + counted(group["count"], "row")
-        columns = [
-            [
-                name,
-                *_cells(group, "mean", at, result["known"] == "mean"),
-                *_cells(group, "sd", at, result["known"] == "variance"),
-                amount(observed),
-            ]
-            for at, (name, observed) in enumerate(zip(names, group["observed"], strict=True))
-        ]
-        yield from table(["feature", "mean", span, "sd", span, "observed"], columns)
-        strength = np.nan_to_num(np.abs(group["correlation"]))
-        pairs = sorted(combinations(range(len(names)), 2), key=lambda pair: -strength[pair])
-        rows: list[Any] = [
-            [f"{names[i]}, {names[j]}", *_cells(group, "correlation", (i, j))]
-            for i, j in pairs[:MOST_LINES]
-        ]
-        if pairs and result["known"] != "variance":
-            yield from table(["pair", "correlation", span], rows + pairs[MOST_LINES:])
+        yield from _columns(result, group)
+        if len(result["features"]) > 1 and result["known"] != "variance":
+            yield from _pairs(result, group)
     if len(groups) > MOST_LINES:
         yield from ("", f"and {len(groups) - MOST_LINES:,} more groups; --json has them all.")
+
+
+def _columns(result: Result, group: Result) -> list[str]:
+    rows = [
+        [
+            name,
+            *_cells(group, "mean", at, result["known"] == "mean"),
+            *_cells(group, "sd", at, result["known"] == "variance"),
+            amount(group["observed"][at]),
+        ]
+        for at, name in enumerate(result["features"])
+    ]
+    return table(["feature", "mean", _interval(result), "sd", _interval(result), "observed"], rows)
+
+
+def _pairs(result: Result, group: Result) -> list[str]:
+    """The strongest correlations first. Those that are not printed are only counted."""
+    names, strength = result["features"], np.nan_to_num(np.abs(group["correlation"]))
+    pairs = sorted(combinations(range(len(names)), 2), key=lambda pair: -strength[pair])
+    rows: list[Any] = [
+        [f"{names[i]}, {names[j]}", *_cells(group, "correlation", (i, j))]
+        for i, j in pairs[:MOST_LINES]
+    ]
+    return table(["pair", "correlation", _interval(result)], rows + pairs[MOST_LINES:])
+
+
+def _interval(result: Result) -> str:
+    return f"{100 * result['level']:g}% interval"
 
 
 def _cells(group: Result, name: str, at: Any, known: bool = False) -> list[str]:

@@ -54,4 +54,5 @@ def _show_estimate(value: Any, path: str, as_json: bool) -> None:
         parameters = {"prior": type(value).__name__, **asdict(value)}
         present(parameters, as_json, lambda _: [repr(value), *estimates])
     else:
-        present(posteriors.describe(posteriors.by_group(value, path)), as_json, posteriors.lines)
+        result = posteriors.describe(posteriors.by_group(value, path), whole=as_json)
+        present(result, as_json, posteriors.lines)

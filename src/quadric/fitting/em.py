@@ -13,14 +13,14 @@ from typing import NamedTuple
 import numpy as np
 
 from quadric.covariance import FullCovariance, Scatter
-from quadric.covariance.conditioning import Gaps, incomplete_parts
 from quadric.data.batch import NO_LABELS, Batch
 from quadric.data.encoding import Encoding
-from quadric.data.labels import by_class, locate
-from quadric.data.rows import Names, Rows, as_rows, column_name, columns_named
+from quadric.data.labels import locate
+from quadric.data.rows import Names, as_rows, column_name, columns_named
 from quadric.data.source import Source
 from quadric.densities import Densities
 from quadric.errors import InputError, QuadricWarning
+from quadric.fitting.expectation import Expectation, Filling, incomplete_batches
 from quadric.fitting.observed import Observed
 from quadric.moments import ClassMoments, Moments
 from quadric.moments.statistics import Needs, Statistics
@@ -85,84 +85,46 @@ def _completed_moments(
     reader = _Reader(Encoding(statistics.schema), statistics.needs.forgetting, known.structure)
     if incomplete.held:
         observed = reduce(add, map(reader.observed, incomplete.held))
-        held = [_Grouped(part) for batch in incomplete.held for part in reader.parts(batch)]
+        held = [Expectation(part) for batch in incomplete.held for part in reader.parts(batch)]
     else:
         observed, held = source.fold(reader.observed), []
-    guide, seen, notes = _starting_guide(known, observed, reader.encoding.names)
+    seen = Observed.of_complete(known) + observed
+    names, weights = reader.encoding.names, seen.weight
+    by_means = _filling_by_means(known, seen, names)
+    notes = _unobserved_notes(known, weights, observed.together, names)
 
-    def step(densities: Densities | None) -> ClassMoments:
-        now = guide._replace(densities=densities)
+    def expected(filling: Filling) -> ClassMoments:
         if held:
-            return reduce(add, (part.expected(now) for part in held), known)
-        return known + source.fold(partial(reader.expected, now)).moments
+            return reduce(add, (part.moments(filling) for part in held), known)
+        return known + source.fold(partial(reader.expected, filling)).moments
+
+    def step(moments: ClassMoments) -> ClassMoments:
+        return expected(by_means._replace(densities=estimate(moments)))
 
     if not known.scatter.correlated:  # EM's limit then has a formula
-        return _with_unseen_spread(step(None), seen), notes
+        return _with_unseen_spread(expected(by_means), weights), notes
     if known.scatter.rank < math.inf:
         filled = "The table is too wide for EM, so each gap is fitted as its class's mean."
-        return _with_unseen_spread(step(None), seen), [*notes, filled]
-    enough = 0 if tolerance is None else 2 * known.width
-    moments = known
+        return _with_unseen_spread(expected(by_means), weights), [*notes, filled]
+    start, enough = known, 0 if tolerance is None else 2 * known.width
     if known.count[locate(observed.labels, known.labels)].min() <= enough:
-        moments = _with_unseen_spread(step(None), seen)
+        start = _with_unseen_spread(expected(by_means), weights)
+    moments, unsettled = _until_settled(step, start, tolerance)
+    return moments, notes + unsettled
+
+
+def _until_settled(
+    step: Callable[[ClassMoments], ClassMoments], moments: ClassMoments, tolerance: float | None
+) -> tuple[ClassMoments, list[str]]:
+    """The moments that a `step` leaves as they are, or else the last ones and a note."""
     for _ in range(MOST_STEPS):
-        earlier, moments = moments, step(estimate(moments))
+        earlier, moments = moments, step(moments)
         if tolerance is None or (change := _change(earlier, moments)) <= tolerance:
-            return moments, notes
-    unsettled = (
+            return moments, []
+    return moments, [
         f"EM has not converged after {MOST_STEPS} steps: its estimates still move by "
         f"{change:.1g} standard deviations a step."
-    )
-    return moments, [*notes, unsettled]
-
-
-class _Guide(NamedTuple):
-    """What fills the gaps of classes `labels`: the `densities`, or without them the `means`.
-
-    Where a class's values are all equal, the gaps are `pinned` (K, d) to that value. Otherwise
-    the spread that regularisation lends such a column would pass for its own.
-    """
-
-    labels: np.ndarray
-    structure: type[Scatter]
-    means: np.ndarray
-    pinned: np.ndarray
-    densities: Densities | None = None
-
-
-class _Grouped:
-    """Incomplete rows in memory, grouped by class and pattern once for all the steps."""
-
-    def __init__(self, batch: Batch) -> None:
-        self.batch = batch
-        self.parts: list[tuple[int, np.ndarray, Gaps]] = [
-            (k, index[chosen], gaps)
-            for k, index in by_class(batch.codes)
-            for chosen, gaps in incomplete_parts(batch.rows.array[index])
-        ]
-
-    def expected(self, guide: _Guide) -> ClassMoments:
-        """The rows' expected moments."""
-        batch, densities, rows = self.batch, guide.densities, self.batch.rows.array.copy()
-        place = locate(batch.labels, guide.labels)
-        spread = guide.structure.zeros(len(batch.labels), rows.shape[1])
-        for k, index, gaps in self.parts:
-            guess, free = guide.means[place[k]], ~guide.pinned[place[k]]
-            if densities is not None:
-                centre = densities.centres[place[k]]
-                conditional = densities.covariance.conditional(place[k], gaps)
-                guess = np.where(free, centre + conditional.fill(rows[index] - centre), guess)
-                weights, free = batch.row_weights(index), free & densities.covariance.live
-                total = conditional.total_covariance(weights) * np.outer(free, free)
-                if (flat := densities.covariance.flat) is not None:  # take out the relations' slack
-                    slack = flat @ total @ flat.T + 1e-14 * weights.sum() * np.eye(len(flat))
-                    total -= total @ flat.T @ np.linalg.solve(slack, flat @ total)
-                spread.values[k % len(spread.values)] += total
-            rows[index] = np.where(gaps.missing, guess, rows[index])
-        moments = ClassMoments.of_complete(
-            replace(batch, rows=Rows(rows.shape, rows)), guide.structure
-        )
-        return replace(moments, scatter=moments.scatter + spread, incomplete=moments.count)
+    ]
 
 
 class _Expected(NamedTuple):
@@ -185,20 +147,18 @@ class _Reader(NamedTuple):
 
     def parts(self, batch: Batch) -> Iterator[Batch]:
         """The features of the incomplete rows, a bounded number at a time."""
-        aged, step = batch.aged(self.forgetting), max(1, (1 << 22) // self.encoding.width)
-        index = np.flatnonzero(aged.incomplete())
-        for first in range(0, len(index), step):
-            part = aged.taken(index[first : first + step])
+        rows = (1 << 22) // self.encoding.width
+        for part in incomplete_batches(batch.aged(self.forgetting), rows):
             yield replace(part, rows=as_rows(self.encoding.block(part.rows.array)))
 
     def observed(self, batch: Batch) -> Observed:
         pairs, fading = self.structure.products(1) > 0, self.forgetting**batch.steps
         return Observed.of(batch.labels, self.encoding.width, self.parts(batch), pairs, fading)
 
-    def expected(self, guide: _Guide, batch: Batch) -> _Expected:
+    def expected(self, filling: Filling, batch: Batch) -> _Expected:
         none = ClassMoments.empty(batch.labels, self.encoding.width, self.structure)
-        moments = reduce(add, (_Grouped(part).expected(guide) for part in self.parts(batch)), none)
-        return _Expected(moments, self.forgetting**batch.steps)
+        each = (Expectation(part).moments(filling) for part in self.parts(batch))
+        return _Expected(reduce(add, each, none), self.forgetting**batch.steps)
 
 
 def _with_unseen_spread(filled: ClassMoments, seen: np.ndarray) -> ClassMoments:
@@ -215,42 +175,46 @@ def _with_unseen_spread(filled: ClassMoments, seen: np.ndarray) -> ClassMoments:
     return replace(filled, scatter=filled.scatter.plus_diagonal(extra))
 
 
-def _starting_guide(
-    known: ClassMoments, observed: Observed, names: Names
-) -> tuple[_Guide, np.ndarray, list[str]]:
-    """A guide by observed means, the weight behind those, and notes on what rows cannot tell."""
-    count = known.count[:, None] + np.zeros(known.width)
-    extreme = np.where(count > 0, known.mean, np.inf), np.where(count > 0, -known.mean, np.inf)
-    cells = np.stack([count, count * known.mean, *extreme], axis=1)
-    both = Observed(known.labels, cells) + observed
-    count, total, least, most = both.cells.swapaxes(0, 1)
-    if (blank := count.sum(axis=0) == 0).any():
+def _filling_by_means(known: ClassMoments, seen: Observed, names: Names) -> Filling:
+    """Each class's observed means, or where it has no value, those of all rows."""
+    weight, total, least, greatest = seen.weight, seen.total, seen.least, seen.greatest
+    if (blank := weight.sum(axis=0) == 0).any():
         raise InputError(
             f"There is no value at all in {column_name(names, blank.argmax())}. Leave it out."
         )
     # A computed mean of equal values may differ from them, and would end a column's constancy.
-    overall = np.clip(total.sum(axis=0) / count.sum(axis=0), least.min(axis=0), -most.min(axis=0))
-    own = np.clip(total / np.where(count > 0, count, 1), least, -most)
-    unseen = (count == 0) & count.any(axis=1, keepdims=True)
+    overall = (total.sum(axis=0) / weight.sum(axis=0)).clip(least.min(axis=0), greatest.max(axis=0))
+    own = np.clip(total / np.where(weight > 0, weight, 1), least, greatest)
+    means = np.where(weight > 0, own, overall)
+    return Filling(known.labels, known.structure, means, _pinned(known.scatter, seen))
+
+
+def _pinned(scatter: Scatter, seen: Observed) -> np.ndarray:
+    """(K, d), where a class's values are all equal, as are those of any that share its scatter."""
+    unseen = seen.weight == 0
+    pinned = (seen.least == seen.greatest) & (scatter.diagonal == 0)
+    constant = (pinned | unseen).all(axis=0) & (seen.least.min(axis=0) == seen.greatest.max(axis=0))
+    pinned |= unseen & constant
+    return pinned & scatter.gathered(pinned | unseen, np.all)
+
+
+def _unobserved_notes(
+    known: ClassMoments, weights: np.ndarray, together: np.ndarray | None, names: Names
+) -> list[str]:
+    """On the means and correlations of which no row tells."""
+    unseen = (weights == 0) & weights.any(axis=1, keepdims=True)
     notes = [
         f'Class "{known.labels[k]}" has no value in '
         f"{columns_named(names, unseen[k].nonzero()[0])}, so it takes the mean of all rows there."
         for k in np.flatnonzero(unseen.any(axis=1))[:5]
     ]
-    if observed.together is not None and not known.count.any() and not observed.together.all():
-        pair = np.unique(np.argwhere(~observed.together)[0])
+    if together is not None and not known.count.any() and not together.all():
+        pair = np.unique(np.argwhere(~together)[0])
         notes.append(
             f"No row has both of {columns_named(names, pair)}, so their correlation is inferred "
             "from the other columns."
         )
-    pinned = (least == -most) & (known.scatter.diagonal == 0)
-    pinned |= (count == 0) & (pinned | (count == 0)).all(axis=0) & (least.min(0) == -most.min(0))
-    pinned &= known.scatter.gathered(pinned | (count == 0), np.all)
-    return (
-        _Guide(known.labels, known.structure, np.where(count > 0, own, overall), pinned),
-        count,
-        notes,
-    )
+    return notes
 
 
 def _change(earlier: ClassMoments, later: ClassMoments) -> float:

@@ -25,6 +25,7 @@ from quadric.covariance.conditioning import incomplete_parts
 from quadric.data.batch import Batch
 from quadric.data.labels import by_class, locate
 from quadric.data.source import Source
+from quadric.fitting.expectation import incomplete_batches
 from quadric.fitting.observed import Observed
 from quadric.moments import ClassMoments
 from quadric.moments.missing import NOTHING_MISSING, MissingInformation
@@ -41,7 +42,7 @@ def observed_weights(first: Statistics, source: Source) -> np.ndarray:
     weights = first.moments.count[:, None] + np.zeros(first.moments.width)
     if first.incomplete.rows:
         observed = _over_incomplete(_observed, first, source)
-        weights[locate(observed.labels, first.moments.labels)] += observed.cells[:, 0]
+        weights[locate(observed.labels, first.moments.labels)] += observed.weight
     return weights
 
 
@@ -59,10 +60,10 @@ def missing_information(
     if not gapped:
         return found
     products = min(_MOST_PRODUCTS, int((_MOST_CELLS / len(gapped)) ** 0.5))
-    laws = {k: _Law.of(moments, k, missing[k], products) for k in gapped}
-    sums = _over_incomplete(partial(_sums_by_class, laws, moments.labels), first, source)
-    for k, law in laws.items():
-        found[k] = law.missing_information(sums[k])
+    gaussians = {k: _Gaussian.of(moments, k, missing[k], products) for k in gapped}
+    sums = _over_incomplete(partial(_sums_by_class, gaussians, moments.labels), first, source)
+    for k, gaussian in gaussians.items():
+        found[k] = gaussian.missing_information(sums[k])
     return found
 
 
@@ -72,8 +73,7 @@ def _over_incomplete(function: Callable[[Batch], Any], first: Statistics, source
 
 
 def _incomplete_parts(batch: Batch) -> Iterator[Batch]:
-    index, step = np.flatnonzero(batch.incomplete()), max(1, (1 << 20) // batch.rows.width)
-    return (batch.taken(index[start : start + step]) for start in range(0, len(index), step))
+    return incomplete_batches(batch, (1 << 20) // batch.rows.width)
 
 
 def _observed(batch: Batch) -> Observed:
@@ -101,18 +101,18 @@ class _ByClass(dict[int, _Sums]):
         return _ByClass(self | other | {k: self[k] + other[k] for k in self.keys() & other.keys()})
 
 
-def _sums_by_class(laws: dict[int, _Law], labels: np.ndarray, batch: Batch) -> _ByClass:
+def _sums_by_class(gaussians: dict[int, _Gaussian], labels: np.ndarray, batch: Batch) -> _ByClass:
     place, total = locate(batch.labels, labels).tolist(), _ByClass()
     for part in _incomplete_parts(batch):
         total += _ByClass(
-            (place[k], laws[place[k]].sums(part.rows.array[index], part.row_weights(index)))
+            (place[k], gaussians[place[k]].sums(part.rows.array[index], part.row_weights(index)))
             for k, index in by_class(part.codes)
         )
     return total
 
 
 @dataclass(frozen=True, eq=False)
-class _Law:
+class _Gaussian:
     """One class's fitted Gaussian.
 
     Attributes:
@@ -131,7 +131,7 @@ class _Law:
     whitening: np.ndarray
 
     @classmethod
-    def of(cls, moments: ClassMoments, k: int, missing: np.ndarray, products: int) -> _Law:
+    def of(cls, moments: ClassMoments, k: int, missing: np.ndarray, products: int) -> _Gaussian:
         count, width = float(moments.count[k]), moments.width
         matrix = moments.scatter.values[k] / count
         sd = np.sqrt(np.where(matrix.diagonal() > 0, matrix.diagonal(), 1))
@@ -159,9 +159,8 @@ class _Law:
     def missing_information(self, sums: _Sums) -> MissingInformation:
         """From the sums over all incomplete rows."""
         cells, first = sums.both.diagonal().copy(), len(self.order) - self.modelled
-        mean, spread = self._counted_excess(
-            sums.both, np.isin(range(len(cells)), self.order[:first])
-        )
+        counted = np.isin(range(len(cells)), self.order[:first])
+        mean, spread = self._counted_excess(sums.both, counted)
         if self.modelled:
             last, excess = self.order[first:], np.zeros(spread.shape)
             relative = self._relative_excess(sums.uncertain) * self.count
@@ -196,9 +195,8 @@ class _Law:
         pattern_weights = np.bincount(pattern, weights)
         for a, c in combinations_with_replacement(range(g), 2):
             index, kinds = np.flatnonzero(gaps[:, a] & gaps[:, c]), lacking[:, a, c]
-            total[a, c] += (rows[index].T * (weights[index] * left[pattern[index], a, c])) @ rows[
-                index
-            ]
+            covariances = weights[index] * left[pattern[index], a, c]
+            total[a, c] += (rows[index].T * covariances) @ rows[index]
             shares = pattern_weights[kinds] * left[kinds, a, c] / 2
             total[a, c, -g:, -g:] += np.tensordot(shares, left[kinds], 1)
             total[c, a] = total[a, c]

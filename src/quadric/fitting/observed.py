@@ -9,6 +9,7 @@ import numpy as np
 
 from quadric.data.batch import Batch
 from quadric.data.labels import by_class, union
+from quadric.moments import ClassMoments
 
 
 @dataclass(frozen=True, eq=False)
@@ -16,7 +17,7 @@ class Observed:
     """Of consecutive rows of classes `labels`. Adding later ones fades these by their `fading`.
 
     Attributes:
-        cells: (K, 4, d), each class's observed weight, sum, least value and negated largest value.
+        cells: (K, 4, d), the `weight`, `total`, `least` and negated `greatest`.
         together: (d, d), whether two features were ever observed in one row; None if not needed.
     """
 
@@ -42,6 +43,33 @@ class Observed:
                 seen = (~np.isnan(part.rows.array)).astype(np.float32)
                 together |= seen.T @ seen > 0
         return cls(labels, cells, together, fading)
+
+    @classmethod
+    def of_complete(cls, moments: ClassMoments) -> Observed:
+        """Of the rows behind some moments. Their mean stands for the least and the greatest."""
+        weight = moments.count[:, None] + np.zeros(moments.width)
+        extremes = (np.where(weight > 0, sign * moments.mean, np.inf) for sign in (1, -1))
+        return cls(moments.labels, np.stack([weight, weight * moments.mean, *extremes], axis=1))
+
+    @property
+    def weight(self) -> np.ndarray:
+        """(K, d), of the values."""
+        return self.cells[:, 0]
+
+    @property
+    def total(self) -> np.ndarray:
+        """(K, d), their weighted sum."""
+        return self.cells[:, 1]
+
+    @property
+    def least(self) -> np.ndarray:
+        """(K, d); infinity where there is no value."""
+        return self.cells[:, 2]
+
+    @property
+    def greatest(self) -> np.ndarray:
+        """(K, d); minus infinity where there is no value."""
+        return -self.cells[:, 3]
 
     def __add__(self, later: Observed) -> Observed:
         labels, ours, theirs = union(self.labels, later.labels)
