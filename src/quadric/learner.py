@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import abstractmethod
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, ClassVar, NamedTuple, Self, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self, TypeVar
 
 import numpy as np
 
@@ -30,6 +30,9 @@ from quadric.lazy import cached
 from quadric.moments import ClassMoments
 from quadric.moments.statistics import NO_STATISTICS, Needs, Statistics
 from quadric.saved import Record, Saved, require
+
+if TYPE_CHECKING:
+    from quadric.model import Model
 
 
 class Coded(NamedTuple):
@@ -115,6 +118,10 @@ class Learner(Saved):
     def settled(self) -> Self:
         """With what it has learned from its sample fixed, whatever parameters it is given next."""
         return self
+
+    def as_classifier(self, refusal: str) -> Model:
+        """Itself, if it has classes. Otherwise `refusal` is the error."""
+        raise InputError(refusal)
 
     def spelled_like(self, other: Learner) -> Self:
         """With labels of the other's type: the library's class 1 is the command's "1"."""

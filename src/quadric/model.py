@@ -84,6 +84,9 @@ class Model(Learner):
         check_target(labels, np.inf if self.fading < 1 else round(model.moments.rows.sum()))
         return model
 
+    def as_classifier(self, refusal: str) -> Model:
+        return self
+
     def spelled_like(self, other: Learner) -> Model:
         if isinstance(self.labels[0], str) == isinstance(other.labels[0], str):
             return self

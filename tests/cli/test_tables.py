@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 from numpy.testing import assert_allclose
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
-from sklearn.model_selection import LeaveOneOut, cross_val_predict
+from sklearn.model_selection import LeaveOneGroupOut, LeaveOneOut, cross_val_predict
 
 CASES = Path(__file__).parents[1] / "tables" / "cases"
 
@@ -89,6 +89,32 @@ def test_held_out_predictions_are_those_of_refits_without_each_row(quadric, blob
     refits = cross_val_predict(peer, X, y, cv=LeaveOneOut(), method="decision_function")
     own_share = np.where(y == "b", 19 / 20, 20 / 19)  # the peer's priors follow its rows
     assert_allclose(np.log(out.p_b / out.p_a), refits - np.log(own_share), atol=1e-6)
+
+
+@pytest.mark.parametrize("options", ["", "--forgetting 0.999"])
+def test_held_out_predictions_in_parts_are_those_of_the_whole(quadric, write, monkeypatch, options):
+    y = np.repeat(["a", "b"], 1000)
+    write("t.csv", np.random.default_rng(0).normal(size=(2000, 2)) + (y == "b")[:, None], y)
+    monkeypatch.setattr("quadric.tables.sources._PART_CELLS", 1)
+    monkeypatch.setattr("quadric.tables.csv_source._TAIL_ROW_BYTES", (10, 10))
+    quadric(f"fit t.csv -t y -m quadratic {options} --held-out whole.csv")
+    monkeypatch.setattr("quadric.cli.held_out._PART_CELLS", 1)
+    quadric(f"fit t.csv -t y -m quadratic {options} --held-out parts.csv")
+    pd.testing.assert_frame_equal(pd.read_csv("parts.csv"), pd.read_csv("whole.csv"), rtol=1e-9)
+
+
+def test_groups_are_held_out_in_parts_that_have_one_class_each(quadric, write, monkeypatch):
+    y, groups = np.repeat(["a", "b"], 1000), np.arange(2000) // 250
+    X = np.random.default_rng(0).normal(size=(2000, 2)) + np.outer(y == "b", [2, 0])
+    write("t.csv", X, y, site=groups)
+    monkeypatch.setattr("quadric.tables.sources._PART_CELLS", 1)
+    monkeypatch.setattr("quadric.cli.held_out._PART_CELLS", 1)
+    quadric("fit t.csv -t y -m linear --group site --held-out out.csv")
+    peer = LinearDiscriminantAnalysis(solver="lsqr", priors=[0.5, 0.5])
+    refits = cross_val_predict(
+        peer, X, y, groups=groups, cv=LeaveOneGroupOut(), method="predict_proba"
+    )
+    assert_allclose(pd.read_csv("out.csv").p_b, refits[:, 1], atol=0.005)
 
 
 def test_the_group_is_found_remembered_and_can_be_turned_off(quadric):

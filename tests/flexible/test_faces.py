@@ -34,7 +34,8 @@ def test_the_command_fits_predicts_updates_and_reports(steps, capsys, tmp_path):
     expected = q.FlexibleDiscriminant().fit(X[:200], y[:200]).predict_proba(X[200:])
     assert pd.read_csv("out.csv").p_yes.to_numpy() == pytest.approx(expected[:, 1], abs=1e-5)
     assert run(["report", "m.npz", "more.csv", "-o", "page.html"]) == 0
-    assert "has no equation" in (tmp_path / "page.html").read_text("utf-8")
+    page = (tmp_path / "page.html").read_text("utf-8")
+    assert ("has no equation" in page, 'alt="The effect of income"' in page) == (True, True)
     assert run(["update", "m.npz", "more.csv"]) == 0
     assert "outgrown" in capsys.readouterr().err
 

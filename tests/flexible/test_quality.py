@@ -7,6 +7,7 @@ from sklearn.datasets import load_digits, make_moons
 from sklearn.metrics import log_loss
 
 import quadric as q
+from quadric.analysis.held_out import performance
 
 BEST_LOSS = -(0.9 * np.log(0.9) + 0.1 * np.log(0.1))  # of the law that `steps` draws from
 
@@ -26,6 +27,17 @@ def test_it_nears_the_best_loss_where_one_gaussian_per_class_cannot(steps):
 
 def test_a_large_table_gets_closer_still(steps):
     assert loss(q.FlexibleDiscriminant().fit(*steps(7000)), *steps(3000, 1)) < BEST_LOSS + 0.05
+
+
+def test_a_table_larger_than_its_sample_gets_its_true_error_without_a_refit(steps, monkeypatch):
+    monkeypatch.setattr("quadric.moments.statistics.sample_capacity", lambda width: 8000)
+    model = q.FlexibleDiscriminant().fit(*steps(10_000))
+    monkeypatch.delattr("quadric.model.Model.refitted")
+    reported, (X, y) = performance(model.model_), steps(10_000, seed=1)
+    assert reported.sampled
+    # The bounds are three standard errors of a mean over the 2,000 rows that are judged.
+    assert reported.error == pytest.approx(1 - model.score(X, y), abs=0.022)
+    assert reported.log_loss == pytest.approx(log_loss(y, model.predict_proba(X)), abs=0.045)
 
 
 def test_it_separates_curved_and_clustered_classes(rng):

@@ -143,5 +143,5 @@ def test_chromium_shows_the_page_as_typed_and_fetches_nothing(tmp_path):
     command = [browser, *(f"--{flag}" for flag in flags.split())]
     command += [f"--user-data-dir={tmp_path / 'profile'}", (tmp_path / "page.html").as_uri()]
     dom = subprocess.run(command, capture_output=True, check=True, timeout=120).stdout.decode()
-    assert "<body>6|0|0|&lt;u&gt;花&lt;/u&gt;" in dom
+    assert "<body>10|0|0|&lt;u&gt;花&lt;/u&gt;" in dom
     assert "&lt;b&gt;, $x$, [red], {{ 1 }}" in dom

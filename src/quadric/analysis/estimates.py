@@ -51,12 +51,12 @@ def posteriors(source: Source, prior_of: Callable[[Any], Any]) -> tuple[dict[Any
             observed[k] += prior.strength
             lent.add(label[0])
     found, notes = _completed(first, source, observed, _likeliest_if_any, 1e-7)
-    return {
-        label: _after_lending(prior_of(label), moments)
-        if label in lent
-        else prior_of(label).update(moments)
-        for label, moments in found.items()
-    }, notes
+
+    def posterior(label: Any, moments: Moments) -> Any:
+        prior = prior_of(label)
+        return _after_lending(prior, moments) if label in lent else prior.update(moments)
+
+    return {label: posterior(label, moments) for label, moments in found.items()}, notes
 
 
 def _completed(

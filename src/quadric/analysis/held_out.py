@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from quadric.data.batch import Batch
+from quadric.data.rows import Rows
 from quadric.errors import InputError
 from quadric.estimation.copies import Observations, distinct
 from quadric.families.folds import (
@@ -22,7 +24,7 @@ from quadric.families.folds import (
 from quadric.model import Model
 from quadric.moments import ClassMoments
 from quadric.moments.removal import PrecisionLost, subtract
-from quadric.moments.sample import Sample
+from quadric.moments.sample import Sample, identities, presence_of
 
 _MOST_PROBABILITIES = 1 << 22
 _MOST_CONFUSED = 1000  # classes
@@ -110,6 +112,32 @@ def held_out(model: Model, batch: Batch) -> np.ndarray:
     return _with_outliers(model, kept, _without_copies(model, kept))
 
 
+def held_out_part(model: Model, part: Batch) -> np.ndarray:
+    """`held_out` for some of many rows. The sample joins them, as they may be of one class."""
+    assert model.sample is not None
+    others = np.flatnonzero(~np.isin(identities(model.sample), identities(part)))
+    return held_out(model, joined([part, model.sample.taken(others)], model))[: part.rows.length]
+
+
+def joined(batches: Sequence[Batch], model: Model) -> Batch:
+    """Batches of the model's columns and classes, as one."""
+    array = np.concatenate([batch.rows.array for batch in batches])
+    groups = [batch.groups for batch in batches if batch.groups is not None]
+    weights = presence = None
+    if any(batch.weights is not None for batch in batches):
+        weights = np.concatenate([batch.row_weights() for batch in batches])
+    if model.fading < 1:
+        presence = np.concatenate([*map(presence_of, batches)])
+    return Batch(
+        Rows(array.shape, array, names=model.schema.names, levels=model.schema.levels),
+        model.labels,
+        np.concatenate([batch.codes for batch in batches]),
+        weights,
+        presence=presence,
+        groups=np.concatenate(groups) if groups else None,
+    )
+
+
 def flattery(model: Model) -> list[str]:
     """A note if holding the training rows out of the fit does not make them new to the model."""
     note = (
@@ -122,6 +150,8 @@ def flattery(model: Model) -> list[str]:
 def scored(model: Model, sample: Sample) -> Scored:
     """A sample of the training rows, held out and weighted back to the classes' frequencies."""
     batch, classes = sample.batch.among(model.labels), len(model.labels)
+    if not sample.whole:
+        batch = model.family.to_judge(model, batch)
     step = -(-batch.rows.length * classes // _MOST_PROBABILITIES)
     batch = batch.taken(np.arange(0, batch.rows.length, step)) if step > 1 else batch
     totals = np.bincount(batch.codes, batch.row_weights(), classes)
@@ -176,9 +206,8 @@ def _by_groups(model: Model, batch: Batch) -> np.ndarray:
             "All the rows are in one group, so none can be held out. "
             "Give the column that names the specimens or subjects, or no groups."
         )
-    return by_folds(
-        model, Observations(batch, batch.row_weights(), np.ones(len(model.labels))), fold
-    )
+    rows = Observations(batch, batch.row_weights(), np.ones(len(model.labels)))
+    return by_folds(model, rows, fold)
 
 
 def _folds(model: Model, batch: Batch) -> int:

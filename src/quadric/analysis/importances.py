@@ -105,9 +105,8 @@ def _root_of_covariance(scaled: ScaledMoments) -> np.ndarray | None:
     live, spread = np.flatnonzero(scaled.live), np.sqrt(scaled.variance[scaled.live])
     within = scaled.moments.scatter.pooled_rows(live)[:, live] * scaled.weight_scale
     apart = scaled.apart * scaled.scale
-    correlation = (
-        (within + apart.T * scaled.count @ apart) / scaled.total / np.outer(spread, spread)
-    )
+    covariance = (within + apart.T * scaled.count @ apart) / scaled.total
+    correlation = covariance / np.outer(spread, spread)
     root = np.zeros((len(live), len(scaled.live)))
     root[:, live] = np.linalg.cholesky(correlation + 1e-9 * np.eye(len(live))).T * spread
     return root

@@ -16,6 +16,7 @@ from quadric.analysis.summary_tables import as_text
 from quadric.analysis.sums_of_squares import SumsOfSquares, unaliased
 from quadric.covariance.linalg import is_singular
 from quadric.errors import InputError, listed
+from quadric.families.folds import has_groups
 from quadric.lazy import cached
 from quadric.model import Model
 
@@ -58,9 +59,8 @@ class Summary:
     def pooled_deviations(self) -> np.ndarray:
         """(v,), within the classes, with divisor N − K."""
         sums = self._sums
-        return (sums.unit * np.sqrt(sums.within / (sums.scaled.total_freedom or np.nan)))[
-            sums.is_number
-        ]
+        variances = sums.within / (sums.scaled.total_freedom or np.nan)
+        return (sums.unit * np.sqrt(variances))[sums.is_number]
 
     @cached
     def anova(self) -> Test:
@@ -209,8 +209,7 @@ class Summary:
         whole = np.allclose(moments.count, moments.count.round(), rtol=1e-12, atol=0)
         if not whole or self._sums.scaled.weight_scale > 1:
             return "The weights are not counts of rows, so the sample's size is unknown."
-        groups = None if model.sample is None else model.sample.groups
-        if model.schema.group or (groups is not None and not np.isnan(groups).all()):
+        if model.schema.group or (model.sample is not None and has_groups(model.sample)):
             return "Rows of one group are not independent. For tests, fit to each group's mean."
         if model.schema.selected:
             return (

@@ -63,11 +63,9 @@ class SumsOfSquares:
 
     def matrices(self, chosen: np.ndarray) -> np.ndarray:
         """Each class's part of W in some features, or W alone if the classes share a scatter."""
-        matrices, unit = (
-            self.moments.scatter.of_columns(self.features[chosen]).matrices(),
-            self.unit,
-        )
-        return matrices * (self.scaled.weight_scale / np.outer(unit[chosen], unit[chosen]))
+        matrices = self.moments.scatter.of_columns(self.features[chosen]).matrices()
+        unit = self.unit[chosen]
+        return matrices * (self.scaled.weight_scale / np.outer(unit, unit))
 
 
 def unaliased(total: np.ndarray) -> np.ndarray:
@@ -90,9 +88,8 @@ def shares_between(model: Model) -> np.ndarray:
     scaled, shares = model.scaled, np.full(model.schema.width, -1.0)
     between = scaled.count @ scaled.apart**2
     within = model.moments.scatter.diagonal.sum(axis=0)[scaled.live] * scaled.weight_scale
-    np.maximum.at(
-        shares, model.encoding.columns[scaled.live], between / (between + within / scaled.scale**2)
-    )
+    of_features = between / (between + within / scaled.scale**2)
+    np.maximum.at(shares, model.encoding.columns[scaled.live], of_features)
     for at, counts in model.frequencies.counts.items():
         sizes, totals = np.maximum(counts.sum(axis=1), 1e-300), counts.sum(axis=0)
         squared_mean = totals**2 / sizes.sum()

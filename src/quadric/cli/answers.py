@@ -27,18 +27,19 @@ Answers = Mapping[str, np.ndarray | Coded]
 
 
 def answers_of(
-    model: Learner, batches: Iterable[Batch], typicality: bool, explain: bool = False
+    model: Learner, batches: Iterable[Batch], typicality: bool, explained: Model | None
 ) -> Iterator[Answers]:
-    """For blocks of rows whose answers are small, however many classes there are."""
+    """For blocks of rows whose answers are small, however many classes there are.
+
+    The reasons of the classifier that is to be `explained` follow the answers.
+    """
     most = max(1, _MOST_CELLS // len(model.labels))
     for rows in (batch.rows for batch in batches):
         for start in range(0, rows.length, most):
             block = rows.block(start, start + most)
             some = Rows(block.shape, block, names=rows.names, levels=rows.levels)
             answers = model.answers(some, typicality)
-            if explain and isinstance(model, Model):
-                answers |= _reasons(model, some)
-            yield answers
+            yield answers if explained is None else {**answers, **_reasons(explained, some)}
 
 
 def write_answers(

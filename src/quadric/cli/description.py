@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import singledispatch
 from itertools import combinations
 from typing import Any
 
@@ -18,6 +19,7 @@ from quadric.layout import amount, counted, shown
 from quadric.learner import Learner
 from quadric.model import Model
 
+_IN_TABLES = ("priors", "costs", "categorical")  # the parameters that the title leaves out
 _MOST_COLUMNS = 12
 _MOST_CONFUSED = 30  # classes; of more, only the commonest mistakes are printed
 _MOST_RANKED = 10
@@ -30,26 +32,31 @@ _MOST_PRINTED_TERMS = 20  # in all the equations together
 
 def describe(model: Learner, pair: tuple[Any, Any] | None = None) -> Result:
     """The model's facts, with the boundary of a `pair` of classes or else the short boundaries."""
-    moments, order = model.moments, shown_order(model.labels)
-    settings = model.parameters | dict.fromkeys(
-        ("priors", "costs", "categorical")
-    )  # shown in tables
-    result: Result = {
-        "model": model.name,
-        "settings": {
-            name: value
-            for name, value in settings.items()
-            if value is not None and value is not False
-        },
-        "features": model.encoding.shown_names,
-        "rows": moments.rows.sum(),
+    settings = {
+        name: value
+        for name, value in model.parameters.items()
+        if name not in _IN_TABLES and value is not None and value is not False
     }
-    if not isinstance(model, Model):
-        sd = np.sqrt(moments.scatter.diagonal[0] / moments.count[0])
-        return result | {"mean": moments.mean[0], "sd": sd}
-    costs = model.rule.costs
+    return {
+        "model": model.name,
+        "settings": settings,
+        "features": model.encoding.shown_names,
+        "rows": model.moments.rows.sum(),
+        **_fitted_values(model, pair),
+    }
+
+
+@singledispatch
+def _fitted_values(model: Learner, pair: tuple[Any, Any] | None) -> Result:
+    moments = model.moments
+    return {"mean": moments.mean[0], "sd": np.sqrt(moments.scatter.diagonal[0] / moments.count[0])}
+
+
+@_fitted_values.register
+def _of_classes(model: Model, pair: tuple[Any, Any] | None) -> Result:
+    moments, order, costs = model.moments, shown_order(model.labels), model.rule.costs
     boundaries = [_facts(model, model.boundary(*pair))] if pair else _short_boundaries(model, order)
-    return result | {
+    return {
         "target": model.schema.target,
         "classes": list(model.labels[order]),
         "counts": None if model.given else moments.count[order],
@@ -68,11 +75,11 @@ def judgement(model: Model) -> Result:
     """The held-out figures of a model that has just been fitted."""
     if (figures := performance(model)) is None:
         return {}
-    order, table = shown_order(model.labels), None
+    order, confused = shown_order(model.labels), None
     if figures.confusion is not None:
         classes, counts = list(model.labels[order]), figures.confusion[np.ix_(order, order)]
-        table = {"true": classes, "predicted": classes, "counts": counts}
-    return {"held_out": figures._asdict() | {"confusion": table}}
+        confused = {"true": classes, "predicted": classes, "counts": counts}
+    return {"held_out": figures._asdict() | {"confusion": confused}}
 
 
 def lines(result: Result) -> Iterator[str]:
@@ -116,9 +123,8 @@ def confusion(corner: str, true: Any, predicted: Any, counts: Any) -> Iterator[s
 
 def _held_out(figures: Result, selected: bool) -> Iterator[str]:
     how = f", on a sample of {counted(figures['rows'], 'row')}" * figures["sampled"]
-    how += f", with {counted(figures['groups'] or 0, 'group')} held out whole" * bool(
-        figures["groups"]
-    )
+    if figures["groups"]:
+        how += f", with {counted(figures['groups'], 'group')} held out whole"
     how += ", selecting anew in each fold" * selected
     yield f"Held-out error {figures['error']:.2%}, log-loss {figures['log_loss']:.3g}{how}."
     if figures["confusion"]:
@@ -140,9 +146,9 @@ def _columns(columns: Result) -> Iterator[str]:
     merit = importance if len(names) <= MOST_LINES else np.nan_to_num(between)
     ranked = np.argsort(-merit, kind="stable")[:_MOST_RANKED]
     cells = [[names[at], _percent(importance[at]), _percent(between[at])] for at in ranked]
-    corner = (
-        "column" if len(names) == len(cells) else f"best {len(cells)} of {len(names):,} columns"
-    )
+    corner = "column"
+    if len(cells) < len(names):
+        corner = f"best {len(cells)} of {len(names):,} columns"
     yield from table([corner, "importance", "variance between classes"], cells)
 
 
@@ -181,9 +187,9 @@ def _by_class(corner: str, names: Any, classes: Any, values: Any) -> Iterator[st
 
 
 def _percent(share: float) -> str:
-    return (
-        "-" if np.isnan(share) else f"{share:.1%}" if share >= 1e-3 or not share else f"{share:.3%}"
-    )
+    if np.isnan(share):
+        return "-"
+    return f"{share:.3%}" if 0 < share < 1e-3 else f"{share:.1%}"
 
 
 def _ranked_columns(model: Model) -> Result:

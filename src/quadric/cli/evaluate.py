@@ -7,7 +7,6 @@ import click
 
 from quadric.cli import options
 from quadric.cli.output import Result, note, present, table
-from quadric.errors import InputError
 from quadric.layout import amount, counted, shown
 
 
@@ -32,12 +31,10 @@ def evaluate(
     from quadric.cli import models
     from quadric.cli.data import open_labelled
     from quadric.cli.decisions import decided
-    from quadric.model import Model
 
     changes = {name: reading.pop(name) for name in ("priors", "costs", "reject")}
-    model = decided(models.load_model(path).settled(), **changes)
-    if not isinstance(model, Model):
-        raise InputError(f"{path} is a detector, which has no classes to get right.\nUse predict.")
+    refusal = f"{path} is a detector, which has no classes to get right.\nUse predict."
+    model = decided(models.load_model(path).settled(), **changes).as_classifier(refusal)
     with open_labelled(model, data, target, reading) as rows:
         from quadric.report import evaluation
 
@@ -47,17 +44,25 @@ def evaluate(
 
 
 def _lines(result: Result) -> Iterator[str]:
-    from quadric.cli.description import confusion
-    from quadric.data.labels import shown_order
+    yield from _headline(result)
+    yield from _measures(result)
+    yield from _confusion(result)
+    yield from _areas(result["roc"])
+    yield from _calibration(result["calibration"])
 
-    low, high = result["error_interval"]
-    yield f"Error {result['error']:.2%} (95% interval {low:.2%} to {high:.2%}) on " + (
-        f"{counted(result['rows'], 'row')}."
-    )
+
+def _headline(result: Result) -> Iterator[str]:
+    (low, high), rows = result["error_interval"], counted(result["rows"], "row")
+    yield f"Error {result['error']:.2%} (95% interval {low:.2%} to {high:.2%}) on {rows}."
     if result["held_out"]:
         some = result["sampled_rows"]
         subject = f"each of a sample of {some:,}" if some else "each"
         yield f"These are the training rows, so {subject} is scored by a model that did not see it."
+    else:
+        yield "They are scored as new rows. Any that the model was fitted on flatter it."
+
+
+def _measures(result: Result) -> list[str]:
     figures = [
         ("balanced error", result["balanced_error"], ".2%"),
         ("log-loss", result["log_loss"], ".4g"),
@@ -68,26 +73,38 @@ def _lines(result: Result) -> Iterator[str]:
         ("error if decided", result["decided_error"], ".2%"),
     ]
     known = [[name, f"{value:{form}}"] for name, value, form in figures if value is not None]
-    yield from table(["measure", "value"], known)
+    return table(["measure", "value"], known)
+
+
+def _confusion(result: Result) -> Iterator[str]:
+    from quadric.cli.description import confusion
+    from quadric.data.labels import shown_order
 
     true, predicted, counts = map(result["confusion"].get, ("true", "predicted", "counts"))
     order = shown_order(true[: len(true) - bool(result["unseen"])])
     down, across = ([*order, *range(len(order), len(each))] for each in (true, predicted))
-    yield from confusion(
+    return confusion(
         "true \\ predicted",
         [true[i] for i in down],
         [predicted[j] for j in across],
         [[counts[i][j] for j in across] for i in down],
     )
-    if len(curves := result["roc"]) > 1:
-        curves = [curves[at] for at in shown_order([curve["label"] for curve in curves])]
-        areas = [[str(curve["label"]), f"{curve['area']:.4f}"] for curve in curves]
-        yield from table(["class", "ROC area"], areas)
 
-    calibration = result["calibration"]
+
+def _areas(curves: list[Result]) -> list[str]:
+    from quadric.data.labels import shown_order
+
+    if len(curves) < 2:
+        return []
+    curves = [curves[at] for at in shown_order([curve["label"] for curve in curves])]
+    areas = [[str(curve["label"]), f"{curve['area']:.4f}"] for curve in curves]
+    return table(["class", "ROC area"], areas)
+
+
+def _calibration(calibration: Result) -> list[str]:
     subject = "the likeliest class" if calibration["label"] is None else calibration["label"]
-    bins = zip(*map(calibration.get, ("stated", "observed", "weight")), strict=True)
-    yield from table(
+    bins = zip(*(calibration[name] for name in ("stated", "observed", "weight")), strict=True)
+    return table(
         [f"probability of {subject}", "came true", "rows"],
         [[shown(stated, 3), shown(observed, 3), amount(rows)] for stated, observed, rows in bins],
     )

@@ -104,11 +104,10 @@ def fit(
 
     DATA is CSV, TSV, Parquet, Feather or Excel files, or - for standard input.
     """
-    from quadric.cli import description, models
+    from quadric.cli import description, fitting, models
     from quadric.cli.data import open_data
-    from quadric.cli.decisions import applicable, blank, decided
-    from quadric.cli.held_out import check_held_out, write_held_out
-    from quadric.model import Model
+    from quadric.cli.decisions import applicable, blank
+    from quadric.cli.held_out import check_held_out
     from quadric.storage import records
 
     model = blank(name)
@@ -128,27 +127,9 @@ def fit(
     models.check_output(output, inputs)
     check_held_out(held_out, model, (*inputs, *filter(None, [output])))
 
+    wishes = fitting.Wishes(priors, costs, select, held_out)
     with open_data(data, target, reading, names) as rows:
-        model = model.with_parameters(**chosen)
-        selected = None
-        if select is not None and isinstance(model, Model):
-            from quadric.analysis.selection import Selected
-
-            size = select if isinstance(select, int) else None
-            model = (selected := Selected.of(model, size, rows, target, rows.group)).final
-        else:
-            model = model.fit(rows, target, rows.group, sampled=model.labelled)
-        # Priors and costs name classes, which are known only now.
-        model = decided(model, priors=priors, costs=costs)
-        result = description.describe(model)
-        if isinstance(model, Model):
-            judged = model if selected is None else selected.deciding_as(model)
-            result |= description.judgement(judged)
-            if held_out is not None:
-                write_held_out(held_out, judged, rows)
-        if selected is not None:
-            result["selection"] = selected.as_dict()
-            rows.notes.extend(selected.notes)
+        model, result = fitting.fitted(model.with_parameters(**chosen), rows, wishes)
         outlying = model.notes_on_outliers(rows, rows.row_names)
     if output is not None:
         with models.turn_at(output):

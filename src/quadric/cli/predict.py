@@ -7,7 +7,6 @@ import click
 
 from quadric.cli import options
 from quadric.cli.output import note
-from quadric.errors import InputError
 
 
 @click.command()
@@ -54,10 +53,10 @@ def predict(
     check_ending(output or "")
     changes = {name: reading.pop(name) for name in ("priors", "costs", "reject", "alpha")}
     model = decided(models.load_model(path).settled(), **changes)
-    if explain and not model.labelled:
-        raise InputError("--explain is for classifiers.\nA detector writes the feature to blame.")
+    refusal = "--explain is for classifiers.\nA detector writes the feature to blame."
+    explained = model.as_classifier(refusal) if explain else None
     progress = output is not None or not sys.stdout.isatty()
     with open_for(model, data, None, reading, progress) as rows:
-        answers = answers_of(model, rows.batches(), typicality, explain)
+        answers = answers_of(model, rows.batches(), typicality, explained)
         write_answers(output, answers, rows, keep)
     note(*rows.notes)

@@ -4,7 +4,6 @@ import click
 
 from quadric.cli import options
 from quadric.cli.output import present
-from quadric.errors import InputError
 
 
 @click.command()
@@ -18,10 +17,7 @@ def summary(path: str, as_json: bool) -> None:
     """
     from quadric.analysis.summary import Summary
     from quadric.cli import models
-    from quadric.model import Model
 
-    model = models.load_model(path)
-    if not isinstance(model, Model):
-        raise InputError(f"{path} is a detector, which has no classes to compare.\nUse show.")
-    found = Summary(model)
+    refusal = f"{path} is a detector, which has no classes to compare.\nUse show."
+    found = Summary(models.load_model(path).as_classifier(refusal))
     present(found.as_dict(), as_json, lambda _: str(found).splitlines())

@@ -21,11 +21,7 @@ def discover(X: Data, categorical: Any = None, without: object = None) -> tuple[
         categorical: Names or positions of columns that are categories, whatever they hold.
         without: A column that has another use, if the table has it.
     """
-    asked = (
-        [categorical]
-        if isinstance(categorical, str | int)
-        else list(() if categorical is None else categorical)
-    )
+    asked = _as_list(categorical)
     frame = as_frame(X, always=bool(asked))
     if frame is None:
         return Schema.of(as_rows(X)), []
@@ -46,6 +42,12 @@ def discover(X: Data, categorical: Any = None, without: object = None) -> tuple[
     categories = {place: Category() for place, at in enumerate(kept) if roles[at] == "category"}
     note = f"Left out {listed(left_out, most=20)}: names, IDs or free text."
     return Schema(len(kept), names, categories), [note] * bool(left_out)
+
+
+def _as_list(columns: Any) -> list[str | int]:
+    if columns is None:
+        return []
+    return [columns] if isinstance(columns, str | int) else list(columns)
 
 
 def _roles(frame: Frame, asked: set[int]) -> list[Role]:

@@ -79,10 +79,8 @@ class Quadric:
         Those are "cone", "elliptic cylinder", "hyperbolic cylinder", "pair of hyperplanes", and
         "empty" where one class wins everywhere.
         """
-        live, (slope, level) = (
-            self._reduced.densities.covariance.live,
-            self._about_first_mean(self._reduced),
-        )
+        live = self._reduced.densities.covariance.live
+        slope, level = self._about_first_mean(self._reduced)
         root = np.sqrt(sum(each.diagonal() for each in self._precisions))[live]
         slope = slope[live] / root
         if not self._curvature.any():
@@ -93,19 +91,8 @@ class Quadric:
         if np.abs(slope[~bent]).max(initial=0) > _ZERO * (1 + np.abs(slope).max()):
             return "paraboloid" if bent.any() else "hyperplane"
         at_centre = level - np.sum(slope[bent] ** 2 / bends[bent])
-        signs, cylinder = (
-            set(np.sign(bends[bent])),
-            bent.sum() < min(self._densities.rank, len(bent)),
-        )
-        if len(signs) == 2:
-            if abs(at_centre) <= _ZERO * (1 + abs(level)):
-                return "cone"
-            return "hyperbolic cylinder" if cylinder else "hyperboloid"
-        if not signs or np.sign(at_centre) in signs:
-            return "empty"
-        if cylinder:
-            return "pair of hyperplanes" if bent.sum() == 1 else "elliptic cylinder"
-        return "ellipsoid"
+        cylinder = bent.sum() < min(self._densities.rank, len(bent))
+        return _central_kind(bends[bent], at_centre, 1 + abs(level), cylinder)
 
     @cached
     def levels(self) -> dict[str, float]:
@@ -140,9 +127,8 @@ class Quadric:
 
     def __str__(self) -> str:
         first, second = self.classes
-        body = (
-            self.equation() if self.terms <= _MOST_TERMS else f"{self.terms:,} terms in S, c and F"
-        )
+        short = self.terms <= _MOST_TERMS
+        body = self.equation() if short else f"{self.terms:,} terms in S, c and F"
         return f"{self.kind} between {first} (below 0) and {second} (above 0): {body}"
 
     def __repr__(self) -> str:
@@ -173,6 +159,20 @@ class Quadric:
         first, second = rule.densities.centres
         slope = rule.solve(1, second - first)
         return slope, float(self._level - slope @ (second - first))
+
+
+def _central_kind(bends: np.ndarray, at_centre: float, scale: float, cylinder: bool) -> str:
+    """Of a quadric that has a centre, from the eigenvalues of S that are not 0 and f there."""
+    signs = set(np.sign(bends))
+    if len(signs) == 2:
+        if abs(at_centre) <= _ZERO * scale:
+            return "cone"
+        return "hyperbolic cylinder" if cylinder else "hyperboloid"
+    if not signs or np.sign(at_centre) in signs:
+        return "empty"
+    if cylinder:
+        return "pair of hyperplanes" if len(bends) == 1 else "elliptic cylinder"
+    return "ellipsoid"
 
 
 def _difference(first: np.ndarray, second: np.ndarray) -> np.ndarray:

@@ -103,7 +103,10 @@ class Typicality:
 
     def p_values(self, rows: Rows) -> np.ndarray:
         """Rows × classes: the chance that a new row of that class lies farther out."""
-        return p_values(self.laws, rows, len(self.fitted.count))
+        chances = np.zeros((rows.length, len(self.fitted.count)))
+        for law in self.laws:
+            chances[:, law.classes] = law.p_values(*law.distances(rows))
+        return chances
 
     def training_p_values(self, batch: Batch) -> np.ndarray:
         """Each fitted row's p-value for its own class, (n,). The weights say how much is left."""
@@ -201,14 +204,6 @@ class Typicality:
         """One row of each, or what forgetting has left of it."""
         one = np.minimum(weights * self.fitted.weight_scale, 1)
         return LeftOut(rows, codes, one * (self._scaled.total / self.fitted.total))
-
-
-def p_values(laws: list[Law], rows: Rows, classes: int) -> np.ndarray:
-    """Rows × classes: the chance that a new row of that class lies farther out."""
-    chances = np.zeros((rows.length, classes))
-    for law in laws:
-        chances[:, law.classes] = law.p_values(*law.distances(rows))
-    return chances
 
 
 def _some(left: LeftOut, chosen: np.ndarray) -> LeftOut:

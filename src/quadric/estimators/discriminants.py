@@ -223,10 +223,8 @@ class NaiveBayes(GaussianClassifier):
     @property
     def var_(self) -> np.ndarray:
         """Each class's variances as used, (K, d); 0 in a constant column."""
-        covariance, ones = (
-            self.model_.rule.quadrics.densities.covariance,
-            np.ones(self.model_.moments.width),
-        )
+        covariance = self.model_.rule.quadrics.densities.covariance
+        ones = np.ones(self.model_.moments.width)
         precisions = np.array([covariance.solve(k, ones) for k in range(len(covariance))])
         return np.divide(1, precisions, out=np.zeros(precisions.shape), where=precisions > 0)
 

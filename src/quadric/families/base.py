@@ -102,6 +102,10 @@ class Family(ABC):
         """Rows × classes: probabilities of some training rows, or the `whole` of them, unseen."""
         return in_closed_form(model, batch, whole, self.left_out(model), self.estimate)
 
+    def to_judge(self, model: Training, sample: Batch) -> Batch:
+        """The rows to measure the held-out error on, of a sample that is not all of the rows."""
+        return sample
+
     def fitted(self, model: Seen, source: Source) -> Self:
         """The family with what it gathers itself from the rows of the model's first pass."""
         return self

@@ -82,15 +82,13 @@ def first_clear_gap(logs: np.ndarray, counts: np.ndarray, width: int) -> float:
     doubt = np.log(min(1 + 8 * (width / rows) ** 2, 7)) * (apart > 3)
     gap, pace = step(apart, apart + 1)
     # The more rows are at stake, the more alarms a mistake would add.
-    clear = (gap > np.log(1.7) + doubt) & (
-        gap * pace / usual > np.minimum(4 + 120 * apart / rows, 16)
-    )
+    telling = np.minimum(4 + 120 * apart / rows, 16)
+    clear = (gap > np.log(1.7) + doubt) & (gap * pace / usual > telling)
     # Scattered outliers leave a thin stretch, not an empty one.
     scattered = apart // 4
     stretch, pace = step(apart - scattered, apart + 1)
-    thin = (
-        (scattered > 0) & (stretch > np.log(4) + doubt) & (pace / usual > 4 + 6 / (scattered + 1))
-    )
+    thin = (scattered > 0) & (stretch > np.log(4) + doubt)
+    thin &= pace / usual > 4 + 6 / (scattered + 1)
     middles = log_at(apart + 1) + np.where(thin, stretch, gap) / 2
     return float(np.expm1(middles[clear | thin].min(initial=np.inf)))
 

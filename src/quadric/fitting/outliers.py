@@ -26,6 +26,7 @@ _MOST_NAMED, _MOST_EXPLAINED = 20, 5
 _MOST_START_ROWS, _MOST_START_WORK = 1024, 1 << 28
 _FEW_DISTINCT, _MOST_REPEATS = 20, 4
 _BINS_PER_LOG, _BINS = 20, 1000
+_BIN_LOGS = (np.arange(_BINS) + 0.5) / _BINS_PER_LOG  # each bin's middle
 
 RowNames: TypeAlias = Callable[[list[int]], list[str]]
 """What to call the rows at some positions."""
@@ -123,23 +124,26 @@ class Screen:
         found = np.zeros((len(self.labels), 2, _BINS))
         for k, index, _, distances in self._measured(batch):
             bins = np.minimum(np.log1p(distances) * _BINS_PER_LOG, _BINS - 1).astype(np.intp)
-            found[k, 0] += np.bincount(bins, minlength=_BINS)
-            found[k, 1] += np.bincount(bins, batch.row_weights(index), _BINS)
+            rows = np.bincount(bins, minlength=_BINS)
+            weights = (
+                rows if batch.weights is None else np.bincount(bins, batch.weights[index], _BINS)
+            )
+            found[k] += rows, weights
         return found
 
     def with_limits_from(self, histograms: np.ndarray) -> Screen:
         """The same bulks, which end where all the rows leave a clear gap."""
-        logs, bulks = (np.arange(_BINS) + 0.5) / _BINS_PER_LOG, {}
+        bulks = {}
         for k, bulk in self.bulks.items():
             filled = np.flatnonzero(histograms[k, 0])[::-1]
             counts = histograms[k, 0, filled].astype(np.int64)
-            limit = first_clear_gap(logs[filled], counts, bulk.gaussians.rank)
+            limit = first_clear_gap(_BIN_LOGS[filled], counts, bulk.gaussians.rank)
             bulks[k] = replace(bulk, limit=limit)
         return replace(self, bulks=bulks).sparing_the_heavy(histograms)
 
     def sparing_the_heavy(self, histograms: np.ndarray) -> Screen:
         """Without the limits that would set aside too much of a class's weight."""
-        distances, bulks = np.expm1((np.arange(_BINS) + 0.5) / _BINS_PER_LOG), {}
+        distances, bulks = np.expm1(_BIN_LOGS), {}
         for k, bulk in self.bulks.items():
             weights = histograms[k, 1]
             heavy = weights[distances > bulk.limit].sum() > MOST_APART * weights.sum()
@@ -150,9 +154,8 @@ class Screen:
         """The class, positions, cells and distances of the rows that count, some at a time."""
         places = locate(batch.labels, self.labels)
         for part, block in batch.rows.host_blocks() if self.bulks else ():
-            counts = batch.row_weights(part) > 0
-            for code, index in by_class(batch.codes[part]) if counts.any() else ():
-                if (k := int(places[code])) in self.bulks and (index := index[counts[index]]).size:
+            for code, index in _counting_by_class(batch, part):
+                if (k := int(places[code])) in self.bulks:
                     rows = block if len(index) == len(block) else block[index]
                     yield k, index + part.start, rows, self.bulks[k].distances(rows)
 
@@ -183,13 +186,24 @@ def suspects(source: Source, statistics: Statistics) -> Outliers:
     return source.fold(screen.outliers) if screen else NO_OUTLIERS
 
 
+def _counting_by_class(batch: Batch, part: slice) -> Iterator[tuple[int, np.ndarray]]:
+    """The positions within a `part` of the batch of each class's rows that have weight."""
+    codes = batch.codes[part]
+    classes = [(0, np.arange(len(codes)))] if len(batch.labels) <= 1 else by_class(codes)
+    for code, index in classes:
+        if batch.weights is not None:
+            index = index[batch.weights[part][index] > 0]
+        if len(index):
+            yield code, index
+
+
 def _settled(screen: Screen, source: Source, statistics: Statistics) -> Screen:
     """The screen with the limits that all the rows bear out."""
     if not _is_whole(statistics):
         return screen.with_limits_from(source.fold(screen.histograms)) if screen.bulks else screen
-    return (
-        screen.sparing_the_heavy(screen.histograms(statistics.sample.batch)) if screen else screen
-    )
+    if not screen:
+        return screen
+    return screen.sparing_the_heavy(screen.histograms(statistics.sample.batch))
 
 
 def _is_whole(statistics: Statistics) -> bool:

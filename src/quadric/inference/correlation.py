@@ -11,9 +11,7 @@ import numpy as np
 _POINTS = 2001
 _MOST_CENTRES = 512
 _MOST_DOFS = 2000
-_DOF_STEP = (
-    1.01  # with more distinct ones, they are rounded: an interval moves by under 1% of itself
-)
+_DOF_STEP = 1.01  # more distinct ones are rounded, which moves an interval by under 1% of itself
 
 
 def correlation_of(matrix: np.ndarray) -> np.ndarray:

@@ -7,12 +7,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from quadric.data.batch import Batch
+from quadric.analysis.sums_of_squares import shares_between
 from quadric.data.labels import shown_order
 from quadric.data.rows import Data, as_rows
 from quadric.errors import InputError
 from quadric.model import Model
 from quadric.report import canvas
+from quadric.report.plots import core_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -50,13 +51,11 @@ def effects(
         features: Columns, by name or position. By default, the nine that move the odds most.
         ax: As many axes as there are to be panels.
     """
-    core = model.model_ if hasattr(type(model), "model_") else None
-    if not isinstance(core, Model):
-        raise InputError(f"model must be one of quadric's classifiers, not {type(model).__name__}.")
-    batch = Batch.of(core.schema.rows(X))
-    if not batch.rows.length:
+    core = core_of(model).as_classifier("model must be a classifier: a detector has no odds.")
+    given = core.schema.rows(X)
+    if not given.length:
         raise InputError("There is nothing to draw: X has no rows.")
-    rows = batch.rows.take(_spaced(batch.rows.length, _MOST_ROWS))
+    rows = given.take(_spaced(given.length, _MOST_ROWS))
     panels = None if ax is None else np.ravel(np.array(ax, object)).tolist()
     if features is None:
         found = largest_effects(core, rows)[: len(panels) if panels else _MOST_PANELS]
@@ -74,10 +73,7 @@ def effects(
 
 def largest_effects(model: Model, rows: np.ndarray) -> list[Effect]:
     """Largest first. Of many columns, those that separate the class means best are tried."""
-    scaled, apart = model.scaled, np.zeros(model.schema.width)
-    np.maximum.at(apart, model.encoding.columns[scaled.live], scaled.count @ scaled.apart**2)
-    apart[model.frequencies.counted] = np.inf
-    tried = np.argsort(-apart, kind="stable")[:_MOST_TRIED]
+    tried = np.argsort(-shares_between(model), kind="stable")[:_MOST_TRIED]
     found = (effect_of(model, rows, at) for at in tried if not np.isnan(rows[:, at]).all())
     return sorted(found, key=lambda each: -each.spread)
 
@@ -136,9 +132,8 @@ def _values(model: Model, cells: np.ndarray, column: int) -> tuple[np.ndarray, n
         values, counts = np.unique(quantiles, return_counts=True)
     else:
         counts = np.bincount(category.codes(cells))
-        codes = np.sort(
-            np.argsort(-counts, kind="stable")[: min(_MOST_LEVELS, np.count_nonzero(counts))]
-        )
+        shown = min(_MOST_LEVELS, np.count_nonzero(counts))
+        codes = np.sort(np.argsort(-counts, kind="stable")[:shown])
         values, counts = category.identifiers[codes], counts[codes]
     return values, counts / counts.sum()
 

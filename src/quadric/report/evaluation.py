@@ -24,6 +24,9 @@ from quadric.report.thinning import Drawn, Thinning
 OTHER_LABELS = "(unseen labels)"
 """The confusion matrix's row for the labels that the model never saw."""
 
+LEAST_PROBABILITY = 2.0**-52
+"""A smaller one counts as this in the log-loss, as in scikit-learn."""
+
 _BINS = 10
 _MOST_NAMED = 20
 _ROC_ROWS, _ROC_CELLS, _ROC_POINTS = 200_000, 1 << 22, 200
@@ -86,7 +89,7 @@ class Evaluation:
             count as frequencies, and as at least one trial a row on average. Held-out rows count
             for fewer if they are copies, in groups or a sample.
         balanced_error: The mean of the classes' errors, with unseen labels as one class.
-        log_loss: The mean of −ln p(true class), with p at least 2⁻⁵² as in scikit-learn.
+        log_loss: The mean of −ln p(true class).
         roc: For two classes the second's curve, and otherwise each class's that has rows.
         roc_area: The mean of their areas; None if the rows are all of one class.
         roc_rows, roc_sampled: How many rows the curves rest on, and whether there were more.
@@ -184,26 +187,23 @@ class Tally:
         rule, classes = self.model.rule, self._classes
         forced = replace(rule, reject=None).decide(probabilities.T)
         self._wrong += np.bincount(codes, weights * (forced != codes), classes + 1)
-        self._confusion += metrics.confusion_matrix(
-            codes,
-            rule.decide(probabilities.T) if rule.reject else forced,
-            labels=np.arange(classes + 1),
-            sample_weight=weights,
-        )
-        watched = np.ones(len(codes), int) if classes == 2 else probabilities.argmax(axis=1)
+        choices = rule.decide(probabilities.T) if rule.reject else forced
+        np.add.at(self._confusion, (codes, choices), weights)
+        self._add_to_bins(probabilities, codes, weights)
+        if (known := np.flatnonzero(codes < classes)).size:
+            own = probabilities[known, codes[known]].clip(LEAST_PROBABILITY, 1)
+            self._loss -= float(weights[known] @ np.log(own))
+            self._thinning.add(probabilities[known], codes[known], weights[known])
+
+    def _add_to_bins(
+        self, probabilities: np.ndarray, codes: np.ndarray, weights: np.ndarray
+    ) -> None:
+        """The weight, the stated probability and the outcome, for the `Reliability`."""
+        watched = np.ones(len(codes), int) if self._classes == 2 else probabilities.argmax(axis=1)
         stated = probabilities[np.arange(len(codes)), watched]
         bins = np.searchsorted(np.linspace(0, 1, _BINS + 1)[1:-1], stated)
         for sums, values in zip(self._bins, (1, stated, watched == codes), strict=True):
             sums += np.bincount(bins, weights * values, _BINS)
-        if (known := np.flatnonzero(codes < classes)).size:
-            self._loss += metrics.log_loss(
-                np.ones(len(known), int),
-                np.minimum(probabilities[known, codes[known]], 1),
-                labels=[0, 1],
-                sample_weight=weights[known],
-                normalize=False,
-            )
-            self._thinning.add(probabilities[known], codes[known], weights[known])
 
     def held_out(self, training: Sample) -> Evaluation:
         """The figures if the rows so far are the training rows, of which this is a sample."""
@@ -233,7 +233,7 @@ class Tally:
         trials = trials or float(max(weight, self._rows))
         true = labels + [OTHER_LABELS] * bool(self._unseen)
         predicted = self.model.outcomes.tolist()
-        curves = _curves(drawn, labels)
+        curves, mistaken = _curves(drawn, labels), decided * (1 - np.eye(*decided.shape))
         return Evaluation(
             rows=self._rows,
             weight=weight,
@@ -253,9 +253,7 @@ class Tally:
             roc_sampled=len(drawn.codes) < drawn.total,
             mean_cost=None if rule.costs is None else _ratio(known * rule.costs, known),
             undecided=_ratio(self._confusion[:, -1], totals) if rule.reject else None,
-            decided_error=_ratio(decided * (1 - np.eye(*decided.shape)), decided)
-            if rule.reject
-            else None,
+            decided_error=_ratio(mistaken, decided) if rule.reject else None,
         )
 
     def _reliability(self, label: Any) -> Reliability:

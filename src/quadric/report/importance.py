@@ -7,6 +7,7 @@ import numpy as np
 from quadric.analysis.sums_of_squares import shares_between
 from quadric.data.rows import as_rows
 from quadric.model import Model
+from quadric.report.evaluation import LEAST_PROBABILITY
 from quadric.report.thinning import Drawn
 
 MOST_TRIED = 40
@@ -38,7 +39,9 @@ def importances(model: Model, drawn: Drawn) -> list[Importance]:
         rows = drawn.values[some]
         rows[:, hidden] = np.nan
         logs = model.rule.log_probabilities(as_rows(rows))[range(len(some)), drawn.codes[some]]
-        return -np.average(np.maximum(logs, np.log(2.0**-52)), weights=drawn.stands_for[some])
+        return -np.average(
+            np.maximum(logs, np.log(LEAST_PROBABILITY)), weights=drawn.stands_for[some]
+        )
 
     names, plain = model.schema.shown_names, loss([])
     found = [Importance(j, names[j], shares[j], loss([j]) - plain) for j in tried]

@@ -109,10 +109,8 @@ def shapes(model: Learner, drawn: Drawn, training: bool) -> list[Shape]:
         if not totals[k]:
             continue
         own = drawn.codes == k
-        rows, weights = (
-            model.encoding.block(drawn.values[own]),
-            drawn.weights[own] / drawn.weights[own].sum(),
-        )
+        rows = model.encoding.block(drawn.values[own])
+        weights = drawn.weights[own] / drawn.weights[own].sum()
         chances, _ = own_typicality(laws, rows, drawn.codes[own], fitted)
         order = np.argsort(chances)
         shares = np.cumsum(weights[order])

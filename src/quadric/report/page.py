@@ -6,6 +6,7 @@ import base64
 import io
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from functools import singledispatch
 from importlib.resources import files
 from typing import Any, NamedTuple
 
@@ -21,6 +22,7 @@ from quadric.learner import Learner
 from quadric.model import Model
 from quadric.report import canvas, plane
 from quadric.report.curves import draw_calibration, draw_confusion, draw_roc
+from quadric.report.effects import draw_effect, effect_of
 from quadric.report.evaluation import Evaluation, Tally
 from quadric.report.importance import MOST_TRIED, Importance, importances
 from quadric.report.oddities import Oddities, draw_shapes, shapes
@@ -29,6 +31,7 @@ from quadric.report.survey import Survey, survey
 from quadric.report.views import discriminant_view, few
 
 _MOST_PAIRS = 6
+_MOST_EFFECTS = 4
 _MOST_INTEGRATED_OUT = 1024  # features, for the view of the best two
 _WIDEST_EQUATION = 500
 
@@ -45,26 +48,9 @@ def render(model: Learner, batches: Callable[[], Iterable[Batch]], title: str) -
     jinja, _ = canvas.require("jinja2"), canvas.require("matplotlib")
     rows = survey(model, batches())
     drawn, training = rows.drawn, bool(rows.training)
-    oddities, tally = Oddities(model, training), Tally(model) if isinstance(model, Model) else None
-    for batch in batches():
-        oddities.add(batch)
-        if tally:
-            (tally.note_labels if training else tally.score)(batch)
+    oddities = Oddities(model, training)
+    content = _second_pass(model, rows, batches(), oddities)
     found = shapes(model, drawn, training)
-    content: dict[str, Any] = {"features": [], "blend": []}
-    if tally:
-        classifier = tally.model
-        evaluation = tally.held_out(rows.training) if training else tally.evaluation()
-        drawers = [draw_confusion, *[draw_roc] * bool(evaluation.roc), draw_calibration]
-        content = {
-            "evaluation": evaluation,
-            "curves": [_picture(each, evaluation) for each in drawers],
-            "boundaries": _boundaries(classifier, evaluation),
-            "features": importances(classifier, drawn),
-            "blend": classifier.description,
-            "flattery": flattery(classifier) * training,
-            "statistics": _statistics(classifier),
-        }
     template = files(__package__).joinpath("page.html").read_text(encoding="utf-8")
     environment = jinja.Environment(autoescape=True, undefined=jinja.StrictUndefined)
     environment.filters.update(shown=format, amount=_amount)
@@ -79,7 +65,6 @@ def render(model: Learner, batches: Callable[[], Iterable[Batch]], title: str) -
         names=model.schema.shown_names,
         training=training,
         total=drawn.total,
-        sampled=len(drawn.codes),
         views=_views(model, rows, content["features"]),
         most_tried=MOST_TRIED,
         oddities=oddities,
@@ -87,6 +72,50 @@ def render(model: Learner, batches: Callable[[], Iterable[Batch]], title: str) -
         shapes_picture=any(shape.exact for shape in found)
         and _picture(draw_shapes, found, model.labelled),
     )
+
+
+@singledispatch
+def _second_pass(
+    model: Learner, rows: Survey, batches: Iterable[Batch], oddities: Oddities
+) -> dict[str, Any]:
+    """Show all the rows to `oddities`, and return what else this kind of model has to tell."""
+    for batch in batches:
+        oddities.add(batch)
+    return {"features": [], "blend": []}
+
+
+@_second_pass.register
+def _with_evaluation(
+    model: Model, rows: Survey, batches: Iterable[Batch], oddities: Oddities
+) -> dict[str, Any]:
+    tally, training = Tally(model), bool(rows.training)
+    for batch in batches:
+        oddities.add(batch)
+        (tally.note_labels if training else tally.score)(batch)
+    evaluation = tally.held_out(rows.training) if training else tally.evaluation()
+    drawers = [draw_confusion, *[draw_roc] * bool(evaluation.roc), draw_calibration]
+    features = importances(model, rows.drawn)
+    return {
+        "evaluation": evaluation,
+        "curves": [_picture(each, evaluation) for each in drawers],
+        "boundaries": _boundaries(model, evaluation),
+        "features": features,
+        "effects": _effects(model, rows.drawn.values, features),
+        "blend": model.description,
+        "flattery": flattery(model) * training,
+        "statistics": _statistics(model),
+    }
+
+
+def _effects(model: Model, rows: np.ndarray, features: list[Importance]) -> list[Picture]:
+    """Of the features that matter most. Of thousands, none matters much alone."""
+    if model.moments.width > _MOST_INTEGRATED_OUT:
+        return []
+    pictures = []
+    for feature in features[:_MOST_EFFECTS]:
+        with suppress(InputError):  # these rows may have no value in it
+            pictures.append(_picture(draw_effect, model, effect_of(model, rows, feature.column)))
+    return pictures
 
 
 def _picture(draw: Callable[..., Any], *arguments: Any) -> Picture:

@@ -44,9 +44,7 @@ def of_features(
 ) -> Plane:
     """Two features (or a model's only one), with the others integrated out or fixed `at` (d,)."""
     names, width = model.encoding.shown_names, model.encoding.width
-    chosen = (
-        [] if isinstance(features, str) else [Schema(width, names).position(f) for f in features]
-    )
+    chosen = [] if isinstance(features, str) else [*map(Schema(width, names).position, features)]
     if not len(chosen) == len(set(chosen)) == min(2, width):
         raise InputError(f"features must be two different columns, not {features!r}.")
     basis, points = np.zeros((2, width)), np.zeros((len(rows), 2))
@@ -72,9 +70,8 @@ def of_discriminants(model: Learner, rows: np.ndarray) -> Plane:
     centred = rows - scaled.overall_mean
     if wanted := 2 - len(names):
         scalings = np.column_stack([scalings, _components(model, centred, scalings, wanted)])
-        names += (
-            ["Widest other direction"] if names else [f"Principal component {n}" for n in (1, 2)]
-        )
+        components = ["Principal component 1", "Principal component 2"]
+        names += ["Widest other direction"] if names else components
     points = centred @ scalings
     # Of all slices, the one nearest to the rows. The correction matters if they are too few.
     basis = np.linalg.lstsq(points, centred)[0]

@@ -11,7 +11,6 @@ from quadric.data.batch import Batch
 from quadric.data.rows import Data
 from quadric.errors import InputError
 from quadric.learner import Learner
-from quadric.model import Model
 from quadric.report import canvas, plane
 from quadric.report.curves import draw_calibration, draw_confusion, draw_roc
 from quadric.report.evaluation import Evaluation, evaluate
@@ -45,11 +44,12 @@ def boundary(
             have only these. By default a model of more than two is drawn in the discriminant plane.
         at: With `features`, a row (d,) at which to fix the other features instead.
     """
-    core = _core(model)
+    core = core_of(model)
     if simulated := X is None:
-        if not (isinstance(core, Model) and core.given):
-            raise InputError("A fitted model's plot needs rows, X.")
-        X, y = given.draw(core, _SIMULATED_ROWS, rng=0)
+        refusal = "A fitted model's plot needs rows, X."
+        if not core.given:
+            raise InputError(refusal)
+        X, y = given.draw(core.as_classifier(refusal), _SIMULATED_ROWS, rng=0)
     if y is None and core.labelled:
         raise InputError("A classifier's plot needs the labels, y.")
     if features is None and at is not None:
@@ -106,14 +106,14 @@ def confusion(
     return draw_confusion(canvas.axes(ax), evaluation)
 
 
-def _core(model: GaussianEstimator) -> Learner:
+def core_of(model: GaussianEstimator) -> Learner:
+    """The fitted state behind an estimator."""
     if not hasattr(type(model), "model_"):
         raise InputError(f"model must be one of quadric's estimators, not {type(model).__name__}.")
     return model.model_
 
 
 def _evaluation(model: GaussianEstimator, X: Data, y: Data, weights: Data) -> Evaluation:
-    core = _core(model)
-    if not isinstance(core, Model):
-        raise InputError("A detector has no classes, so it cannot be evaluated against labels.")
+    refusal = "A detector has no classes, so it cannot be evaluated against labels."
+    core = core_of(model).as_classifier(refusal)
     return evaluate(core, [Batch.of(core.schema.rows(X), y, weights)])

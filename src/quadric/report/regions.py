@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from functools import singledispatch
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from quadric.covariance import FullScatter
 from quadric.data.batch import Batch
-from quadric.data.rows import as_rows
-from quadric.decide.typicality import p_values
+from quadric.data.rows import Rows, as_rows
 from quadric.detector import Detector
 from quadric.errors import InputError
 from quadric.learner import Learner
@@ -29,6 +29,8 @@ _RADIUS = np.sqrt(-2 * np.log(0.05))  # holds 95% of a Gaussian in two dimension
 _GRID_WORK = 4e9
 _TINY = 1e-300
 
+_Region = tuple[np.ndarray, str, str]  # a margin that is above 0 inside it, its colour and label
+
 
 def draw_regions(ax: Axes, model: Learner, plane: Plane, drawn: Drawn) -> Axes:
     """Draw rows, for which `plane` was made, over the regions of the model's decisions."""
@@ -43,11 +45,7 @@ def draw_regions(ax: Axes, model: Learner, plane: Plane, drawn: Drawn) -> Axes:
         raise InputError("There is nothing to draw: no row has values for both features.")
     largest = np.argsort(-model.moments.count, kind="stable")[:_MOST_NAMED]
     named = np.sort(largest[model.moments.count[largest] > 0])
-    reach = outlines[named].reshape(-1, 2)
-    if isinstance(model, Detector):  # its boundary is a wider ellipse, which should be seen
-        wider = np.sqrt(model.law.distance_at(model.alpha)[0]) / _RADIUS
-        reach = reach + (reach - reach.mean(axis=0)) * np.clip(wider - 1, 0, 2)
-    limits = _limits(points[placed], reach)
+    limits = _limits(points[placed], _to_be_seen(model, outlines[named].reshape(-1, 2)))
     entries = _scatter(ax, model, points[placed], drawn.codes[placed], named)
     for k in named:
         ax.plot(*outlines[k].T, color=canvas.colour(k), linewidth=1.2, gid="ellipse")
@@ -59,17 +57,23 @@ def draw_regions(ax: Axes, model: Learner, plane: Plane, drawn: Drawn) -> Axes:
         handles, labels = zip(*entries, strict=True)
         canvas.legend(ax, handles, labels, "below")
     ax.set(xlim=limits[0], ylim=limits[1])
-    shown = np.count_nonzero(((points >= limits[:, 0]) & (points <= limits[:, 1])).all(axis=1))
-    remarks = [f"{shown:,} of {drawn.total:,} rows" if shown < drawn.total else f"{shown:,} rows"]
-    remarks[0] += ", each held out" * plane.held_out + ", simulated" * plane.simulated
-    remarks.append(f"bars of ±{_RADIUS:.1f} standard deviations" if one_feature else "95% ellipses")
-    if len(named) < np.count_nonzero(model.moments.count):
-        remarks[-1] += f" of the {len(named)} largest of {classes:,} classes"
-    if plane.discriminants:
-        remarks[-1] += "\nlarge marks: centroids; arrows: loadings"
-    x, y = map(canvas.short, plane.names)
-    canvas.caption(ax, f"{plane.title}\n{'; '.join(remarks)}", x, y)
+    shown = int(((points >= limits[:, 0]) & (points <= limits[:, 1])).all(axis=1).sum())
+    remarks = f"{_of_rows(plane, shown, drawn.total)}; {_of_marks(model, plane, len(named))}"
+    canvas.caption(ax, f"{plane.title}\n{remarks}", *map(canvas.short, plane.names))
     return ax
+
+
+def _of_rows(plane: Plane, shown: int, total: int) -> str:
+    count = f"{shown:,} of {total:,} rows" if shown < total else f"{shown:,} rows"
+    return count + ", each held out" * plane.held_out + ", simulated" * plane.simulated
+
+
+def _of_marks(model: Learner, plane: Plane, named: int) -> str:
+    bars = f"bars of ±{_RADIUS:.1f} standard deviations"
+    marks = bars if model.moments.width == 1 else "95% ellipses"
+    if named < np.count_nonzero(model.moments.count):
+        marks += f" of the {named} largest of {len(model.labels):,} classes"
+    return marks + "\nlarge marks: centroids; arrows: loadings" * bool(plane.discriminants)
 
 
 def _ellipses(model: Learner, plane: Plane, drawn: Drawn) -> np.ndarray:
@@ -94,6 +98,18 @@ def _mark_centroids(ax: Axes, outlines: np.ndarray, named: np.ndarray) -> None:
     for k in named:
         looks: dict[str, Any] = {"color": canvas.colour(k), "marker": canvas.marker(k)}
         ax.plot(*outlines[k, :-1].mean(axis=0), gid="centroid", **looks, **style)
+
+
+@singledispatch
+def _to_be_seen(model: Learner, ellipses: np.ndarray) -> np.ndarray:
+    """Points (n, 2) that the axes must include."""
+    return ellipses
+
+
+@_to_be_seen.register
+def _out_to_the_limit(model: Detector, ellipses: np.ndarray) -> np.ndarray:
+    wider = np.sqrt(model.limit) / _RADIUS
+    return ellipses + (ellipses - ellipses.mean(axis=0)) * np.clip(wider - 1, 0, 2)
 
 
 def _limits(points: np.ndarray, outlines: np.ndarray) -> np.ndarray:
@@ -134,16 +150,8 @@ def _shade(ax: Axes, model: Learner, plane: Plane, limits: np.ndarray) -> list[t
     grid = np.stack(np.meshgrid(x, y), axis=-1).reshape(-1, 2)
     parts = np.array_split(grid, 1 + len(grid) * width // (1 << 20))
     rows = (as_rows(plane.base + part @ plane.basis) for part in parts)
-    if isinstance(model, Detector):
-        chances = np.concatenate([p_values(model.laws, part, 1)[:, 0] for part in rows])
-        margin = np.log(np.maximum(chances, _TINY) / model.alpha)
-        regions = [(margin, canvas.colour(0), f"typical at alpha = {model.alpha:g}")]
-    else:
-        assert isinstance(model, Model)
-        logs = np.vstack([model.rule.on_features.log_probabilities(part) for part in rows])
-        regions = list(_margins(model, np.maximum(logs, -1e200)))
     entries, patch = [], canvas.require("matplotlib.patches").Patch
-    for margin, colour, label in regions:
+    for margin, colour, label in _regions(model, rows):
         if margin.max() <= 0:
             continue
         surface, alpha = margin.reshape(steps, steps), 0.35 if colour == canvas.GREY else 0.1
@@ -155,9 +163,25 @@ def _shade(ax: Axes, model: Learner, plane: Plane, limits: np.ndarray) -> list[t
     return entries
 
 
-def _margins(model: Model, logs: np.ndarray) -> Iterator[tuple[np.ndarray, str, str]]:
+@singledispatch
+def _regions(model: Learner, grid: Iterable[Rows]) -> Iterator[_Region]:
+    """Those of the model's decisions."""
+    raise NotImplementedError(model.name)
+
+
+@_regions.register
+def _typical_region(model: Detector, grid: Iterable[Rows]) -> Iterator[_Region]:
+    chances = np.concatenate([model.typicalities.p_values(part)[:, 0] for part in grid])
+    margin = np.log(np.maximum(chances, _TINY) / model.alpha)
+    yield margin, canvas.colour(0), f"typical at alpha = {model.alpha:g}"
+
+
+@_regions.register
+def _class_regions(model: Model, grid: Iterable[Rows]) -> Iterator[_Region]:
     """For each decision that is ever made, by how much it beats its best rival."""
-    rule, merit = model.rule, logs
+    rule = model.rule
+    logs = np.vstack([rule.on_features.log_probabilities(part) for part in grid])
+    merit = logs = np.maximum(logs, -1e200)
     if rule.costs is not None:
         # Less each true class's least cost, risks are positive and their order is unchanged.
         regrets = rule.costs - rule.costs.min(axis=1, keepdims=True)

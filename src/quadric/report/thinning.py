@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from quadric.data.batch import Batch
-from quadric.moments.sample import Sample
+from quadric.moments.sample import NO_SAMPLE, Sample
 
 
 class Drawn(NamedTuple):
@@ -31,7 +31,7 @@ class Thinning:
 
     def __init__(self, classes: int, capacity: int) -> None:
         self._capacity, self._totals, self._seen = capacity, np.zeros(classes), 0
-        self._sample: Sample | None = None
+        self._sample = NO_SAMPLE
 
     def add(self, values: np.ndarray, codes: np.ndarray, weights: np.ndarray) -> None:
         """Offer rows (n, d), of classes `codes` (n,) and with weights above zero (n,)."""
@@ -40,14 +40,13 @@ class Thinning:
         # With its position every row is distinct, so that equal rows are not drawn as one.
         numbered = np.column_stack([values, self._seen + np.arange(len(codes))])
         batch = Batch.coded(numbered, np.arange(len(self._totals)), codes, weights)
-        sample = Sample.of(batch, self._capacity)
-        self._sample = sample if self._sample is None else self._sample + sample
+        self._sample += Sample.of(batch, self._capacity)
         self._totals += np.bincount(codes, weights, len(self._totals))
         self._seen += len(codes)
 
     def drawn(self) -> Drawn | None:
         """The rows that are kept; None if there were none."""
-        if self._sample is None:
+        if not self._sample:
             return None
         batch = self._sample.batch
         order = np.argsort(batch.rows.array[:, -1])

@@ -124,18 +124,15 @@ class Basis:
     def saved(self) -> Record:
         """The basis's record."""
         parts = {name: getattr(self, name).saved() for name in ("columns", "bumps", "subclasses")}
-        return parts | {
-            n: getattr(self, n) for n in ("products", "rows", "stood_for", "fenced_share")
-        }
+        plain = "products", "rows", "stood_for", "fenced_share"
+        return parts | {name: getattr(self, name) for name in plain}
 
     @classmethod
     def restored(cls, record: Record) -> Basis:
         """The inverse of `saved`."""
         columns = Columns.restored(record["columns"])
-        products, width = (
-            positions(record, "products", 2 * len(columns.owners) + 1),
-            len(columns.used),
-        )
+        products = positions(record, "products", 2 * len(columns.owners) + 1)
+        width = len(columns.used)
         require(products.shape[1:] == (MOST_FACTORS,), "products")
         return cls(
             columns,

@@ -132,9 +132,8 @@ class Columns:
         np.einsum("mcn,mc->cn", ramps, self.rises, out=scores[:count])
         steps[flags] = cells[count:]
         if self.common.size:
-            steps[levels] = (
-                features.T[self.encoding.width + self.common[0]] == self.common[1, :, None]
-            )
+            categories, codes = self.common
+            steps[levels] = features.T[self.encoding.width + categories] == codes[:, None]
         return Lines(cells, scores, steps.take(self.kept, axis=0), trust)
 
     @cached
@@ -175,28 +174,23 @@ class Columns:
 
     def saved(self) -> Record:
         """The columns' record."""
-        arrays = {
-            n: getattr(self, n) for n in ("used", "fences", "knots", "rises", "gapped", "common")
-        }
+        names = "used", "fences", "knots", "rises", "gapped", "common"
+        arrays = {name: getattr(self, name) for name in names}
         return arrays | {"schema": self.schema.saved(), "spread": self.spread.saved()}
 
     @classmethod
     def restored(cls, record: Record) -> Columns:
         """The inverse of `saved`."""
         schema, spread = Schema.restored(record["schema"]), ClassMoments.restored(record["spread"])
-        used, (ramps, count) = (
-            positions(record, "used", Encoding(schema).width),
-            record["rises"].shape,
-        )
+        used = positions(record, "used", Encoding(schema).width)
+        ramps, count = record["rises"].shape
         fences = numbers(record, "fences", (2, len(used)))
         require(used.shape == (spread.width,) and count <= len(used) and ramps, "used")
         require((fences[1] > fences[0]).all(), "fences")
         knots = numbers(record, "knots", (ramps + 1, count))
         rises = numbers(record, "rises", (ramps, count))
-        gapped, common = (
-            positions(record, "gapped", len(used)),
-            positions(record, "common", 1 << 31),
-        )
+        gapped = positions(record, "gapped", len(used))
+        common = positions(record, "common", 1 << 31)
         require(len(common) == 2 and (common[0] < len(Encoding(schema).counted)).all(), "common")
         return cls(schema, used, fences, knots, rises, gapped, common, spread)
 

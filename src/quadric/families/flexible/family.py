@@ -22,13 +22,13 @@ from quadric.families.auto.members import Members
 from quadric.families.auto.past_loss import PastLoss
 from quadric.families.base import Family, constant_notes
 from quadric.families.closed_form import probabilities_of
-from quadric.families.flexible.basis import Basis
+from quadric.families.flexible.basis import LARGE, Basis
 from quadric.families.flexible.blend import SoftBlend, learned
 from quadric.families.flexible.members import KINDS, FlexibleMembers
 from quadric.families.flexible.moments import BasisMoments
 from quadric.families.flexible.rule import FlexibleRule
 from quadric.families.flexible.words import in_words, signs_of_outgrowing
-from quadric.families.folds import by_folds, folds_of_rows
+from quadric.families.folds import by_folds, folds_of_rows, has_groups
 from quadric.families.training import Seen, Training
 from quadric.moments import ClassMoments
 from quadric.moments.sample import identities
@@ -37,6 +37,7 @@ from quadric.saved import Record, require
 _NO_LOSS = PastLoss.none(len(KINDS), tails=1)
 _LEAST_FOR_A_BASIS = 30
 _ENOUGH_TO_REFIT = 4000
+_ENOUGH_TO_JUDGE = 100  # rows of a class
 _FEW_ROWS = 600  # up to here ten folds are refitted, and then five
 _BLOCK_ROWS = 2000
 
@@ -142,6 +143,8 @@ class Flexible(Family):
     def held_out(self, model: Training, batch: Batch, whole: bool) -> np.ndarray:
         batch, place = distinct(batch)
         rows = Observations.of(batch, 1 / model.scaled.weight_scale)
+        if not whole and self._had_no_say(batch).all():
+            return self._in_closed_form(model, rows)[place]
         if whole or batch.rows.length >= _ENOUGH_TO_REFIT:
             folds = 10 if batch.rows.length <= _FEW_ROWS else 5
             return by_folds(model, rows, folds_of_rows(model, batch, folds))[place]
@@ -150,6 +153,13 @@ class Flexible(Family):
             if (found := locate(identities(batch), identities(sample))).min() >= 0:
                 return self.held_out(model, sample, whole=True)[found[place]]
         return self._in_closed_form(model, rows)[place]
+
+    def to_judge(self, model: Training, sample: Batch) -> Batch:
+        """Those that had no say in the basis, which need no refit, if each class has enough."""
+        kept = np.flatnonzero(self._had_no_say(sample))
+        sizes = np.bincount(sample.codes[kept], minlength=len(sample.labels))
+        enough = sizes[model.scaled.count > 0].min() >= _ENOUGH_TO_JUDGE
+        return sample.taken(kept) if enough and not has_groups(sample) else sample
 
     def saved(self) -> Record:
         basis, sums = self._fitted
@@ -164,10 +174,8 @@ class Flexible(Family):
 
     @classmethod
     def restored(cls, record: Record, moments: ClassMoments) -> Flexible:
-        basis, loss = (
-            Basis.restored(record["basis"]),
-            PastLoss.restored(record["loss"], len(KINDS), 1),
-        )
+        basis = Basis.restored(record["basis"])
+        loss = PastLoss.restored(record["loss"], len(KINDS), 1)
         require(np.array_equal(loss.labels, moments.labels), "labels")
         sums = BasisMoments.restored(record["moments"], basis, moments)
         blend = SoftBlend.restored(record["blend"], len(loss.labels))
@@ -179,6 +187,13 @@ class Flexible(Family):
         assert self.fixed is not None
         assert self.sums is not None
         return self.fixed, self.sums
+
+    def _had_no_say(self, batch: Batch) -> np.ndarray:
+        """Which rows cannot have been among those that chose the products and centres."""
+        basis = self._fitted[0]
+        if basis.rows <= LARGE:
+            return np.zeros(batch.rows.length, bool)
+        return np.concatenate([basis.reserved(block) for _, block in batch.rows.host_blocks()])
 
     def _members(self, model: Training) -> FlexibleMembers:
         if self.blend and not self.members:

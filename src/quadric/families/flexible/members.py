@@ -90,9 +90,8 @@ class FlexibleMembers:
         """What scores new rows by the `wanted` members (E,), and by all the regressions."""
         mixtures: dict[str, list[Mixture]] = {"cells": [], "scores": []}
         for member in np.flatnonzero(wanted & ~np.isin(KINDS, [*RIDGES, "levels"])).tolist():
-            mixtures["scores" if KINDS[member] == "scores" else "cells"].append(
-                self._mixture(member)
-            )
+            view = "scores" if KINDS[member] == "scores" else "cells"
+            mixtures[view].append(self._mixture(member))
         scored = wanted | np.isin(KINDS, list(RIDGES))
         tables = self.plain.frequencies.log_tables * int(wanted[-1])
         levels = list(zip(self.encoding.counted.items(), tables, strict=False))
@@ -100,10 +99,8 @@ class FlexibleMembers:
 
     def scores(self, rows: np.ndarray) -> np.ndarray:
         """The scores of new rows (n, columns), members × classes × rows."""
-        scorer, scores = (
-            self.scorer(self.usable),
-            np.zeros((len(KINDS), len(self.units), len(rows))),
-        )
+        scorer = self.scorer(self.usable)
+        scores = np.zeros((len(KINDS), len(self.units), len(rows)))
         scores[scorer.members] = scorer(self.basis.columns.features(rows), rows)[0]
         return scores
 

@@ -50,9 +50,8 @@ class BasisMoments:
             if (counting := np.flatnonzero(aged.row_weights(span))).size:
                 rows = as_rows(basis.columns.features(block[counting]))
                 weights = None if aged.weights is None else aged.weights[span][counting]
-                whole += _of_block(
-                    Batch(rows, batch.labels, batch.codes[span][counting], weights), basis
-                )
+                codes = batch.codes[span][counting]
+                whole += _of_block(Batch(rows, batch.labels, codes, weights), basis)
         return replace(whole, fading=forgetting**batch.steps)
 
     def __add__(self, later: BasisMoments) -> BasisMoments:
@@ -99,22 +98,15 @@ class BasisMoments:
     @classmethod
     def restored(cls, record: Record, basis: Basis, plain: ClassMoments) -> BasisMoments:
         """The inverse of `saved`, beside the `plain` moments of the same rows."""
-        widths = dict.fromkeys(
-            ["cells", "scores", *["parts"] * bool(basis.subclasses)], len(basis.columns.used)
-        )
+        narrow = ["cells", "scores", "parts"] if basis.subclasses else ["cells", "scores"]
+        widths = dict.fromkeys(narrow, len(basis.columns.used))
         widths |= {"ramps": len(basis.ramp_penalty), "bumps": len(basis.bumps.centres)}
         views = {name: ClassMoments.restored(record[name]) for name in widths}
         for name, each in views.items():
             require(each.width == widths[name] and each.labels.dtype.kind == "i", name)
-            require(
-                np.array_equal(np.unique(each.labels // MOST_PARTS), np.flatnonzero(plain.count)),
-                name,
-            )
-            require(
-                each.scatter.correlated
-                and (name == "parts" or not (each.labels % MOST_PARTS).any()),
-                name,
-            )
+            classes, parts = np.divmod(each.labels, MOST_PARTS)
+            require(np.array_equal(np.unique(classes), np.flatnonzero(plain.count)), name)
+            require(each.scatter.correlated and (name == "parts" or not parts.any()), name)
         return cls(plain.labels, views, numbers(record, "fenced", (), least=0))
 
     def _moved(self, labels: np.ndarray, places: np.ndarray) -> BasisMoments:
@@ -129,22 +121,21 @@ class BasisMoments:
 
 def _of_block(features: Batch, basis: Basis) -> BasisMoments:
     views, labels, codes = basis(features.rows.array), features.labels, features.codes
-    classes = np.unique(codes.astype(np.intp) * MOST_PARTS, return_inverse=True)
-    grouped = {
-        name: (getattr(views, name), classes) for name in ("cells", "scores", "ramps", "bumps")
-    }
+
+    def of_view(
+        name: str, lines: np.ndarray, groups: np.ndarray, places: np.ndarray
+    ) -> ClassMoments:
+        width, classes = len(lines), len(groups)
+        structure = _needs(name, width).structure(classes, width, len(codes) - classes)
+        batch = Batch(as_rows(lines.T), groups, places, features.weights)
+        return ClassMoments.of_complete(batch, structure)
+
+    by_class = np.unique(codes.astype(np.intp) * MOST_PARTS, return_inverse=True)
+    names = "cells", "scores", "ramps", "bumps"
+    moments = {name: of_view(name, getattr(views, name), *by_class) for name in names}
     if basis.subclasses:
         parts = basis.subclasses.parts(views.scores, labels, codes)
-        grouped["parts"] = views.cells, np.unique(parts, return_inverse=True)
-    moments = {
-        name: ClassMoments.of_complete(
-            Batch(as_rows(lines.T), *groups, features.weights),
-            _needs(name, len(lines)).structure(
-                len(groups[0]), len(lines), len(codes) - len(groups[0])
-            ),
-        )
-        for name, (lines, groups) in grouped.items()
-    }
+        moments["parts"] = of_view("parts", views.cells, *np.unique(parts, return_inverse=True))
     fenced = basis.columns.fenced(views.cells)
     return BasisMoments(labels, moments, float(features.row_weights() @ fenced))
 

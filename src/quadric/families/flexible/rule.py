@@ -53,12 +53,8 @@ class FlexibleRule(Decider):
         if self.encoding is None:
             return self
         fixed = self.scorer.basis.columns.encoding
-        return replace(
-            self,
-            places=np.append(self.encoding.positions_of(fixed), [-1] * len(fixed.counted)).astype(
-                int
-            ),
-        )
+        uncoded = np.full(len(fixed.counted), -1)
+        return replace(self, places=np.append(self.encoding.positions_of(fixed), uncoded))
 
     def applied(self, rows: Rows, finish: Measure) -> Array:
         if rows.length == 1 and rows.device is HOST and (single := self._single_row):
