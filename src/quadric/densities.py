@@ -5,13 +5,14 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from quadric.covariance import Covariance
 from quadric.covariance.conditioning import Conditional, Gaps, incomplete_parts
 from quadric.covariance.linalg import log_gamma
+from quadric.covariance.marginals import Marginals
 from quadric.data.device import HOST, Array, Device
 from quadric.lazy import cached
 from quadric.passes.distances import Distances
@@ -20,6 +21,20 @@ from quadric.passes.operands import Constants, for_each_class
 
 _LOG_TWO_PI = math.log(2 * math.pi)
 _STIRLING = 200  # from here on, two terms of the series are exact to rounding
+
+
+class Marginal(NamedTuple):
+    """The observed parts of the rows at some `positions`, each in `rank` dimensions.
+
+    Attributes:
+        distances: Classes × rows, squared.
+        peaks: The log densities at the centres, classes × rows; or 1 × rows if all are the same.
+    """
+
+    positions: np.ndarray
+    distances: np.ndarray
+    peaks: np.ndarray
+    rank: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,30 +88,65 @@ class Densities:
 
     def corrected_log_density(self, block: np.ndarray, values: np.ndarray) -> np.ndarray:
         """`log_density`'s values, corrected for rows with gaps and rows that overflowed."""
-        values[np.isnan(values)] = -np.inf
         for index, distances, peaks, rank in self.marginals(block):
             values[:, index] = np.where(rank > 0, peaks + self.decay(distances, rank), 0)
-        return values
+        return np.fmax(values, -np.inf, out=values)
 
     def corrected_distances(self, block: np.ndarray, values: np.ndarray) -> np.ndarray:
         """`distances`' values, corrected for rows with gaps and rows that overflowed."""
-        values[np.isnan(values)] = np.inf
         for index, distances, _, _ in self.marginals(block):
             values[:, index] = distances
-        return values
+        return np.fmin(values, np.inf, out=values)
 
-    def marginals(self, block: np.ndarray) -> Iterator[tuple[np.ndarray, ...]]:
-        """For the observed parts of a block's incomplete rows, some at a time: their positions,
-        their squared distances and the log peaks (classes × rows), and their ranks.
-        """
-        dof = None if self.dof is None else self.dof[:, None]
-        for index, gaps in incomplete_parts(block):
-            rows, rank = block[index], self.covariance.observed_rank(gaps)
-            distances, log_determinants = np.empty((2, len(self.centres), len(index)))
-            for k, conditional, log_determinant in self.conditionals(gaps):
-                whitened = self.covariance.whiten(k, conditional.fill(rows - self.centres[k]))
-                distances[k], log_determinants[k] = np.vecdot(whitened, whitened), log_determinant
-            yield index, distances, log_peak(log_determinants, rank, dof), rank
+    def marginals(self, block: np.ndarray) -> Iterator[Marginal]:
+        """The observed parts of a block's incomplete rows, some at a time."""
+        step = max(1, min((1 << 20) // block.shape[1], (1 << 17) // len(self.centres)))
+        for start in range(0, len(block), step):
+            missing = np.isnan(block[start : start + step])
+            index = np.flatnonzero(missing.any(axis=1))
+            if len(index) and self._marginals is not None:
+                marginal, solved = self._all_at_once(block, index + start, Gaps(missing[index]))
+                yield marginal
+                index = index[~solved]
+            for chosen, gaps in incomplete_parts(block[index + start]):
+                yield self._class_by_class(block, index[chosen] + start, gaps)
+
+    @cached
+    def _marginals(self) -> Marginals | None:
+        return self.covariance.marginals(self.distances)
+
+    def _all_at_once(
+        self, block: np.ndarray, index: np.ndarray, gaps: Gaps
+    ) -> tuple[Marginal, np.ndarray]:
+        """Those of the rows that `Marginals` solves, and which they are."""
+        assert self._marginals is not None
+        rows = np.ascontiguousarray(block[index], np.float64)
+        with np.errstate(all="ignore"):
+            distances, log_determinants, solved = self._marginals(rows, gaps)
+        log_determinants = log_determinants + self.covariance.log_determinants[:, None]
+        marginal = self._marginal(index, gaps, distances, log_determinants)
+        if not solved.all():
+            marginal = Marginal(*(each[..., solved] for each in marginal))
+        return marginal, solved
+
+    def _class_by_class(self, block: np.ndarray, index: np.ndarray, gaps: Gaps) -> Marginal:
+        rows = block[index]
+        distances, log_determinants = np.empty((2, len(self.centres), len(index)))
+        for k, conditional, log_determinant in self.conditionals(gaps):
+            whitened = self.covariance.whiten(k, conditional.fill(rows - self.centres[k]))
+            distances[k], log_determinants[k] = np.vecdot(whitened, whitened), log_determinant
+        return self._marginal(index, gaps, distances, log_determinants)
+
+    def _marginal(
+        self, index: np.ndarray, gaps: Gaps, distances: np.ndarray, log_determinants: np.ndarray
+    ) -> Marginal:
+        rank = self.covariance.observed_rank(gaps)
+        distances[:, rank == 0] = 0
+        if self.dof is None:
+            return Marginal(index, distances, log_peak(log_determinants, rank, None), rank)
+        ranks, place = np.unique(rank, return_inverse=True)  # gamma functions are slow
+        peaks = log_peak(np.zeros(1), ranks, self.dof[:, None])[:, place] - log_determinants / 2
+        return Marginal(index, distances, peaks, rank)
 
     def conditionals(self, gaps: Gaps) -> Iterator[tuple[int, Conditional, np.ndarray]]:
         """Each class, the law of the gaps under it, and each row's ln|Σ| without its gaps."""

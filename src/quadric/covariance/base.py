@@ -11,11 +11,12 @@ from typing import ClassVar, Self
 import numpy as np
 
 from quadric.covariance.conditioning import Conditional, Gaps
+from quadric.covariance.marginals import Marginals
 from quadric.data.batch import Batch
 from quadric.lazy import cached
 from quadric.limits import check_size
 from quadric.passes.accumulate import Sums
-from quadric.passes.distances import Distances
+from quadric.passes.distances import FAR, Distances
 from quadric.saved import Record, numbers, require
 
 
@@ -233,6 +234,10 @@ class Covariance(ABC):
         """What measures rows' squared distances from the classes' `centres`."""
         return Distances(centres, self.factors)
 
+    def marginals(self, distances: Distances) -> Marginals | None:
+        """What measures many rows with gaps at once, if it can for the classes of these."""
+        return Marginals(distances) if self.flat is None and distances.separation <= FAR else None
+
     def reduced(self, centres: np.ndarray) -> tuple[np.ndarray, Covariance]:
         """The centres and the covariance in the fewest coordinates that give the same densities."""
         return centres, self
@@ -251,7 +256,8 @@ class Covariance(ABC):
 
     def observed_rank(self, gaps: Gaps) -> np.ndarray:
         """The number of dimensions in which each row is observed."""
-        observed = (~gaps.missing & self.live).sum(axis=1)
+        lost = np.bincount(gaps.rows[self.live[gaps.columns]], minlength=len(gaps.missing))
+        observed = np.count_nonzero(self.live) - lost
         if self.flat is not None:
             # Each relation among the columns costs a dimension, unless a gap breaks it.
             broken = np.linalg.matrix_rank(self.relations * gaps.missing[:, None, :], rtol=1e-6)

@@ -20,13 +20,39 @@ class _Group(NamedTuple):
 
 
 class Gaps:
-    """Rows grouped by which of their cells are `missing` (rows × features)."""
+    """The cells of some rows that are `missing` (rows × features)."""
 
     def __init__(self, missing: np.ndarray) -> None:
         self.missing = missing
 
     @cached
+    def cells(self) -> np.ndarray:
+        """Each gap's position in the flattened rows, ascending."""
+        return np.flatnonzero(self.missing)
+
+    @cached
+    def rows(self) -> np.ndarray:
+        """Each gap's row."""
+        return self.cells // self.missing.shape[1]
+
+    @cached
+    def columns(self) -> np.ndarray:
+        """Each gap's column."""
+        return self.cells - self.rows * self.missing.shape[1]
+
+    @cached
+    def sizes(self) -> np.ndarray:
+        """How many gaps each row has."""
+        return np.bincount(self.rows, minlength=len(self.missing))
+
+    @cached
+    def starts(self) -> np.ndarray:
+        """How many gaps come before each row."""
+        return np.cumsum(self.sizes) - self.sizes
+
+    @cached
     def groups(self) -> list[_Group]:
+        """The rows by their number of gaps, and within that by their pattern."""
         packed = np.ascontiguousarray(np.packbits(self.missing, axis=1))
         keys = packed.view(f"V{packed.shape[1]}")[:, 0]
         _, first, pattern = np.unique(keys, return_index=True, return_inverse=True)

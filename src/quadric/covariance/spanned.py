@@ -70,6 +70,9 @@ class LowRankCovariance(Covariance):
     def distances(self, centres: np.ndarray) -> Distances:
         return _SpanDistances(centres, self)
 
+    def marginals(self, distances: Distances) -> None:
+        """The features have no matrix of precisions to look gaps up in."""
+
     def of_classes(self, chosen: list[int]) -> Self:
         inner, centres = self.inner.of_classes(chosen), self.centres[chosen]
         return replace(super().of_classes(chosen), inner=inner, centres=centres)

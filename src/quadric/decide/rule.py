@@ -13,7 +13,7 @@ from quadric.data.device import Array, Device
 from quadric.data.encoding import Encoding
 from quadric.data.rows import Rows
 from quadric.decide.decider import Decider
-from quadric.densities import Densities, Scores
+from quadric.densities import Densities, Marginal, Scores
 from quadric.lazy import cached
 from quadric.passes.distances import FAR
 from quadric.passes.forms import LinearForms
@@ -154,16 +154,22 @@ class Rule(Decider):
     def _corrected(self, block: np.ndarray, scores: np.ndarray) -> np.ndarray:
         """Scores for the rows that have gaps or lie too far out for plain arithmetic."""
         odd = np.flatnonzero(~(np.abs(scores).max(axis=0) < self._bound))
-        rows = self.drawn_in(block[odd])
-        if (complete := ~np.isnan(rows).any(axis=1)).any():
+        rows, complete = self.drawn_in(block[odd]), np.ones(len(odd), bool)
+        regained = np.ones(len(odd)) * (self.tempering.regained(rows) if self.tempering else 1)
+        for marginal in self.densities.marginals(rows):
+            scores[:, odd[marginal.positions]] = self._marginal_scores(marginal, regained)
+            complete[marginal.positions] = False
+        if complete.any():
             scores[:, odd[complete]] = (self._linear or self._log_joint)(rows[complete])
-        for index, distances, peaks, rank in self.densities.marginals(rows):
-            shares = rank / max(self.densities.rank, 1)
-            marginal = self._at_centres(peaks, shares) + self._decay(distances, rank)
-            if self.tempering is not None:
-                log_priors = self.log_priors[:, None]
-                marginal += (marginal - log_priors) * (self.tempering.regained(rows[index]) - 1)
-            scores[:, odd[index]] = np.where(rank > 0, marginal, self._uninformed[:, None])
+        return scores
+
+    def _marginal_scores(self, marginal: Marginal, regained: np.ndarray) -> np.ndarray:
+        index, distances, peaks, rank = marginal
+        scores = self._decay(distances, rank)
+        scores += self._at_centres(peaks, rank / max(self.densities.rank, 1))
+        if self.tempering is not None:
+            scores += (scores - self.log_priors[:, None]) * (regained[index] - 1)
+        scores[:, rank == 0] = self._uninformed[:, None]
         return scores
 
     def _with_levels(
@@ -185,6 +191,10 @@ class Rule(Decider):
     def drawn_in(self, rows: np.ndarray) -> np.ndarray:
         """Remote rows moved in along their rays, which keeps the class that wins there."""
         origin, steepness = self.densities.distances.origin, self.densities.covariance.steepness
+        extremes = [each.reduce(rows, axis=None, initial=0) for each in (np.fmin, np.fmax)]
+        farthest = np.abs(extremes).max() / math.sqrt(self._bound)
+        if ((farthest + np.abs(origin) / math.sqrt(self._bound)) * steepness).max() <= 1:
+            return rows
         reach = np.fmax.reduce(np.abs(rows - origin) / math.sqrt(self._bound) * steepness, axis=1)
         far = reach > 1
         rows[far] = origin + (rows[far] - origin) / reach[far, None]
