@@ -3,9 +3,11 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy import linalg
 
 from quadric.covariance import SCATTERS, DiagonalCovariance, FullCovariance
 from quadric.covariance.conditioning import Gaps
+from quadric.covariance.linalg import whiten
 from quadric.data.batch import Batch
 from quadric.moments import ClassMoments
 
@@ -43,3 +45,15 @@ def test_a_scatter_adds_selects_and_projects_as_its_matrices_do(name, rng):
     assert_allclose(scatter.matrices(), kept)
     assert_allclose(scatter.pooled_rows([1]), kept.sum(0)[[1]])
     assert_allclose(scatter.along(directions), directions.T @ kept @ directions)
+
+
+@pytest.mark.parametrize("size", [1, 33, 128, 151, 300])
+def test_whitening_equals_lapacks_inverse_of_the_cholesky_factor(rng, size):
+    rows = rng.normal(size=(2, size + 20, size))
+    matrices = rows.mT @ rows
+    factors, log_determinants = whiten(matrices)
+    for factor, matrix in zip(factors, matrices, strict=True):
+        expected = linalg.solve_triangular(linalg.cholesky(matrix).T, np.eye(size), lower=True)
+        np.testing.assert_allclose(factor, expected, atol=1e-12)
+        assert not np.triu(factor, 1).any()
+    np.testing.assert_allclose(log_determinants, np.linalg.slogdet(matrices)[1], rtol=1e-12)

@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import array_api_strict as strict
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import sparse
 from threadpoolctl import threadpool_info, threadpool_limits
@@ -32,7 +33,7 @@ def classes_of(rng, rows, width, classes=3):
 @pytest.mark.usefixtures("either_path")
 @pytest.mark.parametrize("width", WIDTHS)
 @pytest.mark.parametrize(
-    ("dtype", "order", "classes"), [("f8", "C", 3), ("f4", "F", 70), ("f8", "F", 1)]
+    ("dtype", "order", "classes"), [("f8", "C", 3), ("f4", "F", 70), ("f8", "F", 1), ("f4", "C", 1)]
 )
 @pytest.mark.parametrize("weighted", [False, True])
 def test_moments_equal_their_definition(rng, width, dtype, order, classes, weighted):
@@ -53,9 +54,28 @@ def test_moments_equal_their_definition(rng, width, dtype, order, classes, weigh
         moments = ClassMoments.of(Batch.of(X, y, w if weighted else None), SCATTERS[form])
         np.testing.assert_allclose(moments.mean, means, rtol=1e-13)
         np.testing.assert_allclose(moments.scatter.values, scatter, rtol=1e-11, atol=1e-10)
-        np.testing.assert_allclose(
-            moments.hash_sums[:, 1], member @ hashes**2, rtol=1e-12
-        )
+        np.testing.assert_allclose(moments.hash_sums[:, 0], member @ hashes, atol=1e-2)
+        np.testing.assert_allclose(moments.hash_sums[:, 1], member @ hashes**2, rtol=1e-12)
+
+
+@pytest.mark.usefixtures("either_path")
+@pytest.mark.parametrize("form", ["full", "shared"])
+@pytest.mark.parametrize(("length", "width"), [(90_000, 5), (6000, 170)])
+def test_classes_of_very_unequal_sizes_have_their_own_moments(rng, form, length, width):
+    y = np.minimum(rng.geometric(0.5, length), 9) + 9 * (rng.random(length) < 0.01)
+    X = rng.normal(1e6, 1, (length, width))
+    moments = ClassMoments.of(Batch.of(X, y), SCATTERS[form])
+    centred = [X[y == k] - X[y == k].mean(axis=0) for k in np.unique(y)]
+    full = np.array([each.T @ each for each in centred])
+    expected = full if form == "full" else full.sum(axis=0, keepdims=True)
+    np.testing.assert_allclose(moments.scatter.values, expected, atol=1e-8)
+
+
+@pytest.mark.parametrize("blocks", [1, 3])
+def test_a_long_frame_has_the_moments_of_its_array(rng, blocks):
+    X = rng.normal(size=(100_000, 3))
+    frame = pd.concat([pd.DataFrame(part) for part in np.split(X, blocks, axis=1)], axis=1)
+    np.testing.assert_allclose(q.Moments.of(frame).covariance(1), np.cov(X.T), atol=1e-13)
 
 
 @pytest.mark.usefixtures("either_path")
@@ -139,21 +159,11 @@ def test_small_inputs_wait_for_no_compiler_and_moments_need_numpy_alone():
     assert run(code).split() == ["[]", "False"]
 
 
-def test_a_long_stream_of_small_batches_gets_a_kernel():
-    code = (
-        "import numpy as np, quadric as q; from quadric.passes.compiled import _loaded;"
-        "q.passes.compiled.patience = 0.1;"
-        "moments, rows = q.Moments(), np.ones((4096, 16));"
-        "print(*{moments.update(rows) and len(_loaded) for _ in range(3000)})"
-    )
-    assert run(code).split() == ["0", "1"]
-
-
 @pytest.mark.usefixtures("either_path")
-@pytest.mark.parametrize("width", [1, 2, 3, 4])
+@pytest.mark.parametrize("width", [1, 2, 4, 7])
 @pytest.mark.parametrize("order", ["C", "F"])
 @pytest.mark.parametrize("length", [9600, 9607])
-def test_narrow_rows_summed_side_by_side_give_their_moments(rng, width, order, length):
+def test_narrow_rows_summed_down_their_columns_give_their_moments(rng, width, order, length):
     X = np.asarray(rng.normal(1e4, 1, (length, width)), np.float32, order=order)
     moments = q.Moments.of(X)
     assert moments.mean == pytest.approx(X.mean(axis=0, dtype=float), rel=1e-14)

@@ -22,9 +22,11 @@ print(q.Moments.of(np.arange(1_000_001.0)).mean[0], len(compiled._loaded))
 SMALL_KERNEL = """
 import numpy as np
 from quadric.passes.kernels.elementary import exp
+foreseen = exp.is_cached(np.dtype(float))
 kernel, values = exp.build(np.dtype(float)), np.array([-1.0])
 kernel(values)
-print(values.round(6)[0], "loaded" if kernel.stats.cache_hits else "compiled")
+assert foreseen == bool(kernel.stats.cache_hits)
+print(values.round(6)[0], "loaded" if foreseen else "compiled")
 """
 
 

@@ -31,9 +31,10 @@ class FullScatter(Scatter):
 
     def plus_outer(self, vectors: np.ndarray, weights: np.ndarray) -> Self:
         roots = vectors * np.sqrt(np.abs(weights))[:, None]
-        combine = np.subtract if weights.sum() < 0 else np.add
+        combine = np.subtract if np.count_nonzero(weights < 0) else np.add
         for chosen in class_parts(0, len(self.values), vectors.shape[1]):
-            combine(self.values[chosen], self._outer(roots, chosen), out=self.values[chosen])
+            values = self.values[chosen]
+            combine(values, self._outer(roots, chosen), values)
         return self
 
     def plus_diagonal(self, extra: np.ndarray) -> Self:
@@ -144,7 +145,9 @@ class FullCovariance(Covariance):
 
 def class_parts(start: int, stop: int, width: int) -> list[slice]:
     """Some classes, a few at a time, so that temporary matrices take bounded memory."""
-    step = max(1, (1 << 18) // max(width, 1) ** 2)
+    step = (1 << 18) // (width**2 or 1) or 1
+    if start < stop <= start + step:
+        return [slice(start, stop)]
     return [slice(first, min(first + step, stop)) for first in range(start, stop, step)]
 
 

@@ -40,6 +40,11 @@ class Frame(NamedTuple):
             table = [table[at] for at in order] if isinstance(table, list) else table.select(wanted)
         return Frame(table, (self.shape[0], len(order)), wanted)
 
+    def is_one_array(self) -> bool:
+        """Whether a pandas table's cells are one array, which it hands over without a copy."""
+        head = self.table.iloc[:1]
+        return np.may_share_memory(head.to_numpy(), head.to_numpy())
+
     def is_plain(self) -> bool:
         """Whether pandas holds nothing but NumPy's numbers, which it hands over in blocks."""
         kinds = set(self.table.dtypes.tolist()) if hasattr(self.table, "iloc") else {None}

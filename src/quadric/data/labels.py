@@ -104,7 +104,7 @@ def _encode_range(values: np.ndarray, low: int, high: int) -> tuple[np.ndarray, 
     np.subtract(values, np.int64(low), out=codes, dtype=np.int64, casting="unsafe")
     present = np.zeros(high - low + 1, bool)
     present[codes[:: len(codes) // 1024 + 1]] = True
-    if not present.all():
+    if np.count_nonzero(present) < len(present):
         present[codes] = True
         codes = (np.cumsum(present) - 1).astype(codes.dtype)[codes]
     return (present.nonzero()[0] + low).astype(values.dtype), codes

@@ -58,8 +58,9 @@ class Rows:
 
     def lie_in_rows(self) -> bool:
         """Whether these are a row-major array of floats, whose blocks need no copy."""
-        array = self.array
-        return isinstance(array, np.ndarray) and array.flags.c_contiguous and array.dtype in _FLOATS
+        if not isinstance(array := self.array, np.ndarray):
+            return False
+        return array.dtype in _FLOATS and array.flags.c_contiguous and array.flags.aligned
 
     def direct(self) -> "Rows":
         """These rows, as NumPy's if another library keeps them in host memory: that is faster."""
@@ -86,7 +87,9 @@ class Rows:
         if self.device is not HOST:
             return self.device.take(self.array, index)
         if self.read is None:
-            return np.ascontiguousarray(self.array[index], dtype=np.float64)
+            # `take` is the faster, but would first copy an array that is not row-major.
+            chosen = self.array.take(index, 0) if self.lie_in_rows() else self.array[index]
+            return np.ascontiguousarray(chosen, np.float64)
         taken = np.empty((len(index), self.width))
         step = max(1, (1 << 19) // self.width)
         for start in np.unique(index // step) * step:
@@ -165,7 +168,7 @@ def _from_frame(frame: Frame, categories: Collection[int]) -> Rows:
     # Each block costs a call for every column, so a wide table is read once.
     whole = length * width <= _SMALL_CELLS or length < width
     if not categories and hasattr(table, "iloc"):
-        if whole and (array := table.to_numpy()).dtype.kind in "fiub":
+        if (whole or frame.is_one_array()) and (array := table.to_numpy()).dtype.kind in "fiub":
             return Rows(frame.shape, array, names=frame.names)
         if frame.is_plain():
             return Rows(

@@ -111,9 +111,9 @@ class Moments(Saved):
     def covariance(self, ddof: float = 0) -> np.ndarray:
         """scatter / (count − ddof), (d, d)."""
         moments = self._of_some_rows("covariance")
-        if self.count <= ddof:
-            raise InputError(f"ddof={ddof} needs a count above {ddof}, but it is {self.count:g}.")
-        return moments.scatter.values[0] / (self.count - ddof)
+        if (count := moments.count[0]) <= ddof:
+            raise InputError(f"ddof={ddof} needs a count above {ddof}, but it is {count:g}.")
+        return moments.scatter.values[0] / (count - ddof)
 
     def update(self, rows: Data, weights: Data = None) -> Self:
         """Add rows × features in place, as if one by one, and return self."""
@@ -228,9 +228,9 @@ class Moments(Saved):
         return ours.classwise, theirs.classwise, names, ours.missing + theirs.missing
 
     def _of_some_rows(self, wanted: str) -> ClassMoments:
-        if self.classwise is None or not self.count:
+        if (moments := self.classwise) is None or not moments.count[0]:
             raise InputError(f"There is no {wanted} yet: no rows were added.")
-        return self.classwise
+        return moments
 
 
 def as_moments(data: Data | Moments, names: Names = None, width: int | None = None) -> Moments:

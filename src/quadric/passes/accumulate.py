@@ -1,5 +1,6 @@
 """The fitting pass: each class's sums and products, taken about a point near its mean."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from quadric.passes.threads import over_spans
 from quadric.passes.totals import Totals, panel_height
 
 _MOST_CANCELLED = 100  # how far the squares about the shift may exceed those about the mean
+_TINIEST = math.ulp(0.0)
 
 
 class Sums(NamedTuple):
@@ -37,20 +39,29 @@ def accumulate(
     """
     count = class_counts(codes, classes, weights)
     shift = _a_row_of_each_class(rows, codes, count, weights)
-    divisor = np.where(count > 0, count, 1.0)[:, None]
     for attempts_left in (2, 1, 0):
         sums, products = _sum_about(shift, rows, codes, weights, matrices)
-        with np.errstate(all="ignore"):
-            squares = products.diagonal(0, 1, 2) if matrices else sums[:, 1]
-            if not np.isfinite(squares.sum()):
-                return None
-            offset = sums[:, 0] / divisor
-            lost = (offset * sums[:, 0]).reshape(len(squares), -1, rows.width).sum(axis=1)
-            cancelled = lost > squares * (1 - 1 / _MOST_CANCELLED)
-        if not (attempts_left and cancelled.any()):
+        squares = products.diagonal(0, 1, 2) if matrices else sums[:, 1]
+        if (found := _offset(count, sums[:, 0], squares)) is None:
+            return None
+        offset, cancels = found
+        if not (attempts_left and cancels):
             break
         shift = shift + offset
     return Sums(count, shift, offset, products if matrices else squares, sums[:, 2:])
+
+
+@np.errstate(all="ignore")
+def _offset(
+    count: np.ndarray, sums: np.ndarray, squares: np.ndarray
+) -> tuple[np.ndarray, bool] | None:
+    """Each class's mean of r, and whether taking it out cancels the squares; None if not finite."""
+    if not math.isfinite(np.add.reduce(squares, None)):
+        return None
+    offset = sums / np.maximum(count, _TINIEST)[:, None]
+    lost = offset * sums
+    lost = lost if len(lost) == len(squares) else lost.sum(axis=0)
+    return offset, bool(np.count_nonzero(lost > squares * (1 - 1 / _MOST_CANCELLED)))
 
 
 def class_counts(codes: np.ndarray, classes: int, weights: np.ndarray | None = None) -> np.ndarray:
@@ -59,10 +70,12 @@ def class_counts(codes: np.ndarray, classes: int, weights: np.ndarray | None = N
         return np.array([len(codes) if weights is None else weights.sum()], np.float64)
     if weights is None and classes <= 16 and len(codes) > 4096:  # comparing bytes beats counting
         return np.array([np.count_nonzero(codes == k) for k in range(classes)], np.float64)
-    count, step = np.zeros(classes), max(1 << 16, classes)
+    if len(codes) <= (step := max(1 << 16, classes)):
+        return np.bincount(codes, weights, classes).astype(np.float64)
+    count = np.zeros(classes)
     for start in range(0, len(codes), step):
         part = slice(start, start + step)
-        count += np.bincount(codes[part], None if weights is None else weights[part], classes)
+        count += class_counts(codes[part], classes, None if weights is None else weights[part])
     return count
 
 
@@ -72,19 +85,19 @@ def _a_row_of_each_class(
     length = rows.length
     if len(count) == 1 and weights is None:
         return rows.on_host(length - 1, length).copy()
-    where, present = np.full(len(count), -1), count > 0
+    after, present = np.zeros(len(count), np.intp), np.count_nonzero(count)  # a row's place + 1
     # The last row weighs most under forgetting. A sparse look nearly always finds every class.
     looks = [(length - 1) % (step := length // 512 + 1), length, step]
     for start in range(0, length + (1 << 16), 1 << 16):
         index = np.arange(*looks)
         index = index if weights is None else index[weights[index] > 0]
-        where[codes[index]] = index
-        if np.count_nonzero(where >= 0) == np.count_nonzero(present):
+        after[codes[index]] = index + 1
+        if np.count_nonzero(after) == present:
             break
         looks = [start, min(length, start + (1 << 16)), 1]
-    found = np.argsort(where)[len(count) - np.count_nonzero(present) :]
+    found = after.argsort()[len(count) - present :]
     shift = np.zeros((len(count), rows.width))
-    shift[found] = rows.take(where[found])
+    shift[found] = rows.take(after[found] - 1)
     return shift
 
 

@@ -2,7 +2,7 @@
 
 Starting Numba, and compiling a kernel that is not in its cache, take far longer than most jobs. So
 a kernel is loaded only for a job that it will repay, or once going without it has cost as much as
-the wait. No program then spends over about twice what it would have with foresight.
+the wait. The seconds are estimates from shapes, so a program takes the same path on every run.
 """
 
 import importlib
@@ -15,6 +15,8 @@ from typing import Any
 
 import numpy as np
 
+from quadric.passes.threads import sharing
+
 Kernel = Callable[..., Any]
 
 patience: float = 1.0
@@ -23,7 +25,7 @@ patience: float = 1.0
 WIDEST = 4096
 """Features past which a tile of rows outgrows the cache, and BLAS does better than a kernel."""
 
-_STARTING = 0.5  # seconds to import Numba and to make it ready for its first kernel
+_STARTING = 0.6  # seconds to import Numba and to make it ready for its first kernel
 _READING = 0.02  # seconds to read a kernel from Numba's cache
 
 _Key = tuple[str, np.dtype]
@@ -41,6 +43,7 @@ def kernel(name: str, dtype: np.dtype, saving: float, calls: float = 1) -> Kerne
     key = name, dtype
     if found := _loaded.get(key):
         return found
+    saving /= sharing()  # threads share NumPy's work, but not the wait
     # Whoever finds another thread compiling carries on with NumPy.
     if _repays(key, saving * calls) and _loading.acquire(blocking=False):
         try:
@@ -91,10 +94,8 @@ def in_lines(block: np.ndarray) -> np.ndarray:
 def copy_transposed(source: np.ndarray, out: np.ndarray, cells: int) -> None:
     """out[:] = source.T, for a C-ordered `out`. NumPy is slow at it, above all on a short side."""
     plain = source.strides[1] == source.itemsize and out.dtype == np.float64
-    calls = cells / max(source.size, 1)
-    if plain and (
-        compiled := kernel("copying.transposed", source.dtype, 7e-10 * source.size, calls)
-    ):
+    saving, calls = 7e-10 * source.size, cells / max(source.size, 1)
+    if plain and (compiled := kernel("copying.transposed", source.dtype, saving, calls)):
         compiled(source, out)
     elif len(source) < 8:
         for k, line in enumerate(source):

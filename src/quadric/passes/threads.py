@@ -3,6 +3,7 @@
 import os
 import threading
 from collections.abc import Callable
+from contextvars import ContextVar, copy_context
 from functools import cache
 from typing import Any, TypeVar
 
@@ -12,6 +13,7 @@ _WORTH_A_THREAD = 3e6  # multiply-adds: about a millisecond, against 0.2 ms to s
 _LIMITS = ("VECLIB_MAXIMUM_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS")
 
 _busy = threading.Lock()
+_sharing = ContextVar("sharing", default=1)
 
 
 def over_spans(task: Callable[[int, int], Result], length: int, work: float) -> list[Result]:
@@ -30,12 +32,22 @@ def over_spans(task: Callable[[int, int], Result], length: int, work: float) -> 
             return [task(0, length)]
         from concurrent.futures import ThreadPoolExecutor
 
+        def shared(start: int, stop: int) -> Result:
+            context = copy_context()
+            context.run(_sharing.set, threads)
+            return context.run(task, start, stop)
+
         edges = [length * part // threads for part in range(threads + 1)]
         with _pools("blas").limit(limits=1), ThreadPoolExecutor(threads - 1) as pool:
-            others = pool.map(task, edges[1:-1], edges[2:])
-            return [task(0, edges[1]), *others]
+            others = pool.map(shared, edges[1:-1], edges[2:])
+            return [shared(0, edges[1]), *others]
     finally:
         lock.release()
+
+
+def sharing() -> int:
+    """How many threads share the pass that this one is working on."""
+    return _sharing.get()
 
 
 def cores() -> int:

@@ -66,7 +66,8 @@ class Totals:
         return self.width <= _NARROW or block.strides[0] == block.itemsize
 
     def _kernel(self, name: str, dtype: np.dtype, length: int) -> Kernel | None:
-        saving = 6e-5 + 4e-9 * length * self.width + 1e-5 * min(self.classes, length / 8)
+        per_cell = 4e-9 if self.products.shape[1] <= _WIDE else 2e-9
+        saving = 6e-5 + per_cell * length * self.width + 5e-6 * min(self.matrices, length)
         return kernel(name, dtype, saving, self.length / length)
 
     def _row_major(self, block: np.ndarray) -> np.ndarray:

@@ -4,7 +4,8 @@ import numpy as np
 
 from quadric.passes.kernels.jit import BLOCK, MATRIX, takes
 from quadric.passes.kernels.lanes import LANES, prefetch, transpose
-from quadric.passes.kernels.tiles import BAND
+
+_BAND = 256  # columns whose copies stay in the cache
 
 
 @takes(BLOCK, MATRIX, seconds=0.4)
@@ -12,9 +13,9 @@ def transposed(source: np.ndarray, out: np.ndarray) -> None:
     """out = source.T."""
     height, width = source.shape
     if height < 4:  # too few rows to fill a square
-        for band in range(0, width, BAND):
+        for band in range(0, width, _BAND):
             for i in range(height):
-                for j in range(band, min(band + BAND, width)):
+                for j in range(band, min(band + _BAND, width)):
                     out[np.uintp(j), i] = source[i, np.uintp(j)]
         return
     for band in range(0, width, 64):

@@ -1,11 +1,14 @@
 """The kernels of the fitting pass."""
 
+from typing import Any
+
 import numpy as np
 from numba import types
 
 from quadric.passes.kernels.jit import BLOCK, GIVEN, MATRIX, STACK, inlined, read_only, takes
 from quadric.passes.kernels.lanes import (
     LANES,
+    cell,
     hashes_of,
     load,
     load_whole,
@@ -15,7 +18,7 @@ from quadric.passes.kernels.lanes import (
     store_whole,
     transpose,
 )
-from quadric.passes.kernels.tiles import AHEAD, BAND, scratch, strip_products
+from quadric.passes.kernels.tiles import AHEAD, scratch
 
 _FEW_CLASSES = 5
 _PANEL = 128  # rows multiplied together
@@ -128,15 +131,27 @@ def residuals(
 
 
 @inlined
+def _products(panel: np.ndarray, i: int, j: int, used: int) -> Any:
+    """panel[:used, i : i + 8].T @ panel[:used, j : j + LANES], in eight registers."""
+    a = b = c = d = e = f = g = h = repeated(0.0)
+    for n in range(used):
+        x = load_whole(panel, n, j)
+        a, b = a + x * cell(panel, n, i), b + x * cell(panel, n, i + 1)
+        c, d = c + x * cell(panel, n, i + 2), d + x * cell(panel, n, i + 3)
+        e, f = e + x * cell(panel, n, i + 4), f + x * cell(panel, n, i + 5)
+        g, h = g + x * cell(panel, n, i + 6), h + x * cell(panel, n, i + 7)
+    return a, b, c, d, e, f, g, h
+
+
+@inlined
 def _add_lower(matrix: np.ndarray, panel: np.ndarray, used: int) -> None:
     """matrix += panel[:used].T @ panel[:used], in the blocks that meet the lower triangle."""
-    for band in range(0, len(matrix), BAND):
-        for i in range(band, len(matrix), 8):
-            for j in range(band, min(i + 8, band + BAND, len(matrix)), LANES):
-                for m in range(8):
-                    prefetch(matrix, i + m, j + LANES - 1)
-                for m, more in enumerate(strip_products(panel, 0, i, panel, j, used)):
-                    store(matrix, i + m, j, load(matrix, i + m, j) + more)
+    for i in range(0, len(matrix), 8):
+        for j in range(0, min(i + 8, len(matrix)), LANES):
+            for m in range(8):
+                prefetch(matrix, i + m, j + LANES - 1)
+            for m, more in enumerate(_products(panel, i, j, used)):
+                store(matrix, i + m, j, load(matrix, i + m, j) + more)
 
 
 @inlined
