@@ -72,10 +72,15 @@ class Densities:
         dof = None if self.dof is None else self.dof[chosen]
         return Densities(self.centres[chosen], self.covariance.of_classes(chosen), dof)
 
-    @cached
+    @property
     def reduced(self) -> Densities:
-        """The same densities, for rows in a low-rank covariance's own coordinates."""
-        return Densities(*self.covariance.reduced(self.centres), self.dof)
+        """The same densities, for rows in the covariance's own coordinates if it has any."""
+        return self._reduced or self
+
+    @cached
+    def _reduced(self) -> Densities | None:
+        reduced = self.covariance.reduced
+        return None if reduced is None else Densities(*reduced, self.dof)
 
     def decay(self, distances: np.ndarray, rank: Any) -> np.ndarray:
         """How far below their peaks the log densities lie at these distances (overwritten)."""

@@ -30,6 +30,8 @@ class Scatter(ABC):
     most_features: ClassVar[int]
     correlated: ClassVar[bool] = True
     per_class: ClassVar[bool] = True
+    factored: ClassVar[bool] = False
+    """Whether `values` are the rows of a factor R with S = RᵀR, so that no d × d matrix is made."""
 
     @staticmethod
     @abstractmethod
@@ -99,9 +101,14 @@ class Scatter(ABC):
         return cls.shape(classes, 1)[0] * cls.correlated
 
     @property
+    def count(self) -> int:
+        """How many scatters this holds: one for each class, or one that they share."""
+        return len(self.values)
+
+    @property
     def rank(self) -> float:
-        """The number of rows in its factor, if it is kept as one."""
-        return math.inf
+        """The number of rows in its factor, if it is `factored`."""
+        return len(self.values) if self.factored else math.inf
 
     @property
     def work_with_gaps(self) -> int:
@@ -238,9 +245,10 @@ class Covariance(ABC):
         """What measures many rows with gaps at once, if it can for the classes of these."""
         return Marginals(distances) if self.flat is None and distances.separation <= FAR else None
 
-    def reduced(self, centres: np.ndarray) -> tuple[np.ndarray, Covariance]:
-        """The centres and the covariance in the fewest coordinates that give the same densities."""
-        return centres, self
+    @property
+    def reduced(self) -> tuple[np.ndarray, Covariance] | None:
+        """If it was made in fewer coordinates: its classes' centres and covariances in those."""
+        return None
 
     def of_classes(self, chosen: list[int]) -> Self:
         """The covariances of some of the classes."""

@@ -5,12 +5,16 @@ P_mm⁻¹. A row completed so has the squared distance of its observed part, who
 ln|Σ_oo| = ln|Σ| + ln|P_mm|. Patterns with equally many gaps are inverted in one call.
 """
 
-from collections.abc import Iterator
-from typing import NamedTuple
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from quadric.lazy import cached
+
+Value = TypeVar("Value")
 
 
 class _Group(NamedTuple):
@@ -24,6 +28,13 @@ class Gaps:
 
     def __init__(self, missing: np.ndarray) -> None:
         self.missing = missing
+        self._derived: dict[Callable[[Gaps], Any], Any] = {}
+
+    def derived(self, derive: Callable[[Gaps], Value]) -> Value:
+        """`derive(self)`. The latest is kept, since each class asks for the same in its turn."""
+        if derive not in (derived := self._derived):
+            derived = self._derived = {derive: derive(self)}
+        return derived[derive]
 
     @cached
     def cells(self) -> np.ndarray:

@@ -31,6 +31,7 @@ class LowRankScatter(Scatter):
 
     name = "low_rank"
     most_features = MOST_WIDE_FEATURES
+    factored = True
 
     @staticmethod
     def shape(classes: int, width: int) -> tuple[int, ...]:
@@ -66,8 +67,8 @@ class LowRankScatter(Scatter):
         return self.values[start : start + self.sizes[k]]
 
     @property
-    def rank(self) -> float:
-        return len(self.values)
+    def count(self) -> int:
+        return len(self.sizes)
 
     @property
     def work_with_gaps(self) -> int:

@@ -9,7 +9,6 @@ from __future__ import annotations
 
 from itertools import pairwise
 from typing import NamedTuple
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -70,7 +69,6 @@ class Span:
         self.log_units = 2 * float(np.log(scale).sum())
         self.eigenvalues = np.append(values, 0.0)
         self._factors, self.centres = np.split(np.pad(coordinates, ((0, 0), (0, 1))), [rank])
-        self._patterns: WeakKeyDictionary[Gaps, list[Pattern]] = WeakKeyDictionary()
 
     @property
     def work(self) -> float:
@@ -106,14 +104,12 @@ class Span:
         return found
 
     def patterns(self, gaps: Gaps) -> list[Pattern]:
-        """The span as each pattern of gaps sees it. All classes ask for the same ones."""
-        if gaps not in self._patterns:
-            self._patterns[gaps] = [
-                self._pattern(group.rows[group.pattern == at], columns[self.live[columns]])
-                for group in gaps.groups
-                for at, columns in enumerate(group.columns)
-            ]
-        return self._patterns[gaps]
+        """The span as each pattern of gaps sees it."""
+        return [
+            self._pattern(group.rows[group.pattern == at], columns[self.live[columns]])
+            for group in gaps.groups
+            for at, columns in enumerate(group.columns)
+        ]
 
     def _pattern(self, rows: np.ndarray, columns: np.ndarray) -> Pattern:
         axes = self._basis[:, columns]
@@ -122,12 +118,6 @@ class Span:
             return Pattern(rows, columns, np.eye(len(columns)), axes)
         outer = principal_rows(axes)[1].T
         return Pattern(rows, columns, outer, axes @ outer)
-
-    def __getstate__(self) -> dict[str, object]:
-        return vars(self) | {"_patterns": None}
-
-    def __setstate__(self, state: dict[str, object]) -> None:
-        vars(self).update(state, _patterns=WeakKeyDictionary())
 
 
 Axes = tuple[np.ndarray, np.ndarray | None, np.ndarray, np.ndarray]

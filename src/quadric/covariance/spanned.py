@@ -19,7 +19,11 @@ from quadric.passes.distances import Distances
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class LowRankCovariance(Covariance):
-    """In the features: the `inner` covariance of a `span`'s coordinates."""
+    """In the features: the `inner` covariance of a `span`'s coordinates.
+
+    The span holds the classes' `centres`, and knows their coordinates exactly. So this covariance
+    goes with those centres only.
+    """
 
     span: Span
     inner: Woodbury
@@ -37,7 +41,8 @@ class LowRankCovariance(Covariance):
             centres=span.centres,
         )
 
-    def reduced(self, centres: np.ndarray) -> tuple[np.ndarray, Covariance]:
+    @property
+    def reduced(self) -> tuple[np.ndarray, Covariance]:
         return self.centres, self.inner
 
     @cached
@@ -122,7 +127,7 @@ class _LowRankConditional(Conditional):
             k,
         )
         self._outside = float(covariance.factors[k % len(covariance), -1] ** 2)
-        self._patterns = [each for each in self._span.patterns(gaps) if len(each.columns)]
+        self._patterns = [each for each in gaps.derived(self._span.patterns) if len(each.columns)]
         self._excess = [
             self._beyond_outside(np.pad(each.inner.T, ((0, 0), (0, 1)))) for each in self._patterns
         ]
