@@ -32,19 +32,15 @@ def test_distances_equal_their_definition(rng, width, shape, classes, apart):
 
 @pytest.mark.usefixtures("either_path")
 @pytest.mark.parametrize("width", WIDTHS)
-@pytest.mark.parametrize(("outputs", "first"), [(1, 1), (2, 1), (2, 0), (3, 1), (7, 1), (41, 1)])
-@pytest.mark.parametrize(("dtype", "offset"), [("f8", 1), ("f4", 1), ("f8", 1e9)])
-def test_linear_forms_equal_their_definition(rng, width, outputs, first, dtype, offset):
-    matrix, origin, constants = (
-        rng.normal(size=(outputs, width)),
-        np.full(width, offset, float),
-        rng.normal(size=outputs),
-    )
+@pytest.mark.parametrize(("outputs", "first"), [(1, 1), (2, 1), (2, 0), (3, 1), (7, 1), (101, 1)])
+def test_linear_forms_equal_their_definition(rng, width, outputs, first):
+    matrix, constants = rng.normal(size=(outputs, width)), rng.normal(size=outputs)
     matrix[0] *= first  # 0 for two classes
-    X = (origin + rng.normal(size=(203, width))).astype(dtype)
-    for rows in (X, np.asfortranarray(X), X[:1]):
-        found = LinearForms(matrix, origin, constants)(rows, HOST, 1)
-        np.testing.assert_allclose(found.T, (rows - origin) @ matrix.T + constants, atol=1e-11)
+    for origin in np.ones(width), np.full(width, 1e9):
+        X = origin + rng.normal(size=(203, width))
+        for rows in (X, np.asfortranarray(X), X[:1], X.astype("f4"), X.astype("f4", order="F")):
+            found = LinearForms(matrix, origin, constants)(rows, HOST, 1)
+            np.testing.assert_allclose(found.T, (rows - origin) @ matrix.T + constants, atol=1e-11)
 
 
 @pytest.mark.usefixtures("either_path")

@@ -9,7 +9,6 @@ from quadric.passes.forms import LinearForms
 from quadric.passes.operands import Constants, centred_lines, for_each_class, line_order, strips
 
 _TINY = 1 << 13  # multiply-adds below which the number of calls is all that matters
-_WIDEST_TRIANGLE = 768  # features past which a kernel's tile outgrows the cache, and BLAS wins
 FAR = 1e3
 """Whitened distance between a centre and the origin past which an expanded square cancels."""
 
@@ -115,7 +114,7 @@ class Distances:
         return whiten, Distances(self.whitened_centres, np.ones((1, self.width)))
 
     def _kernel(self, block: np.ndarray, cells: int) -> Kernel | None:
-        if self.width > (WIDEST if self.diagonal else _WIDEST_TRIANGLE):
+        if self.width > WIDEST:
             return None
         name = "scoring.diagonal_distances" if self.diagonal else "scoring.distances"
         saving = block.size * (1e-9 + (not self.diagonal) * 7e-10 * self.classes)

@@ -4,11 +4,13 @@ import numpy as np
 
 from quadric.data.device import HOST, Array, Device
 from quadric.lazy import cached
-from quadric.passes.compiled import in_lines, kernel
+from quadric.passes.compiled import WIDEST, in_lines, kernel
 from quadric.passes.operands import Constants, centred_lines, padded, strips
 
 _TINY = 1 << 11  # multiply-adds below which the number of calls is all that matters
-_MANY = 48  # forms past which each row's values lie together, as they will in the result
+_MANY = 48  # forms past which BLAS puts each row's values together, as they will be in the result
+_WIDEST_TILE = 768  # features past which a tile and its forms outgrow the cache
+_CACHED = 1 << 15  # cells
 
 
 class LinearForms:
@@ -31,30 +33,23 @@ class LinearForms:
             return matrix @ device.widen(block).T + intercept
         if len(block) * matrix.size <= _TINY:
             return matrix.dot(block.T) + intercept
-        if len(matrix) > _MANY:
+        name = _kernel_name(block := in_lines(block), len(matrix) - self._first)
+        saving = 7e-10 * block.size + 4e-10 * len(matrix) * len(block)
+        calls = cells / (len(block) * max(matrix.shape))
+        compiled = name and kernel(f"scoring.{name}", block.dtype, saving, calls)
+        if not compiled and len(matrix) > _MANY:
             values = (device.widen(block) @ matrix.T).T
             values += intercept
             return values
-        values = np.empty((len(matrix), len(block)))
-        values[: self._first] = intercept[0]
-        self._write(in_lines(block), values[self._first :], cells)
-        return values
-
-    def _write(self, block: np.ndarray, out: np.ndarray, cells: int) -> None:
-        """The forms that are not constants."""
-        matrix, _, intercept = self._constants.arrays
-        matrix, intercept = matrix[self._first :], intercept[self._first :]
-        name = _kernel_name(block, len(out))
-        saving = (2e-10 if block.itemsize == 8 else 6e-10) * block.size + 4e-10 * out.size
-        if compiled := kernel(f"scoring.{name}", block.dtype, saving, cells / block.size):
+        values, first = np.empty((len(matrix), len(block))), self._first
+        values[:first] = intercept[0]
+        if compiled:
             forms = self._strips if name == "forms_by_tiles" else self._lines
-            compiled(block, forms, intercept, out)
-            return
-        step = len(block) if block.itemsize == 8 else max(64, (1 << 15) // block.shape[1])
-        for start in range(0, len(block), step):  # rows are widened while they are in the cache
-            part = slice(start, start + step)
-            np.matmul(matrix, HOST.widen(block[part]).T, out=out[:, part])
-        out += intercept
+            compiled(block, forms, intercept[first:], values[first:])
+        else:
+            _multiply(matrix[first:], block, values[first:])
+            values[first:] += intercept[first:]
+        return values
 
     @cached
     def _strips(self) -> np.ndarray:
@@ -65,9 +60,26 @@ class LinearForms:
         return padded(self._constants.arrays[0][self._first :])
 
 
-def _kernel_name(block: np.ndarray, forms: int) -> str:
-    """Few forms of many features would not repay the copy into a tile."""
+def _kernel_name(block: np.ndarray, forms: int) -> str | None:
+    """None where BLAS does as well. Few forms of many features would not repay a copy in a tile."""
+    width = block.shape[1]
+    if forms > 255 or width > WIDEST or (forms == 1 and block.dtype == np.float64):
+        return None
     if block.strides[0] == block.itemsize:
-        few = forms <= 8 and block.shape[1] >= 8 * forms
-        return "forms_by_columns" if few else "forms_by_tiles"
-    return "forms_by_rows" if block.shape[1] >= max(6 * forms, 24) else "forms_by_tiles"
+        few = "forms_by_columns" if forms <= 8 and width >= 8 * forms else None
+    else:
+        few = "forms_by_rows" if forms <= _MANY and width >= max(6 * forms, 24) else None
+    return few or ("forms_by_tiles" if width <= _WIDEST_TILE else None)
+
+
+def _multiply(matrix: np.ndarray, block: np.ndarray, out: np.ndarray) -> None:
+    """out = matrix @ block.T. Rows that are read more than once go a cacheful at a time."""
+    # BLAS copies both matrices of a product, which takes as long as a few products with a vector.
+    singly = 1 < len(matrix) <= 4 and block.shape[1] >= 16
+    if singly:
+        matrix, out = matrix[:, None], out[:, None]
+    read_once = block.dtype == np.float64 and not singly
+    step = len(block) if read_once else max(64, _CACHED // block.shape[1])
+    for start in range(0, len(block), step):
+        part = slice(start, start + step)
+        np.matmul(matrix, HOST.widen(block[part]).T, out=out[..., part])
