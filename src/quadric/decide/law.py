@@ -77,7 +77,7 @@ class Law:
             for k in range(len(self.classes) * degenerate):
                 if (departs := gaussians.departures(k, block).any(axis=1)).any():
                     own = distances[part, k]
-                    own[departs] = np.maximum(own[departs], self._departure_distances[k])
+                    own[departs] = np.maximum(own[departs], self.departure_distances[k])
         return distances, ranks
 
     def p_values(self, distances: np.ndarray, ranks: np.ndarray) -> np.ndarray:
@@ -140,7 +140,7 @@ class Law:
             rows.refuse_infinity(block, part.start)
             shares = result[part] = contributions(self.gaussians, block)
             if (departs := self.gaussians.departures(0, block)).any():
-                result[part][departs] = np.maximum(shares[departs], self._departure_distances[0])
+                result[part][departs] = np.maximum(shares[departs], self.departure_distances[0])
         return result
 
     @cached
@@ -148,7 +148,7 @@ class Law:
         return np.array([tail is None for tail in self.tails])
 
     @cached
-    def _departure_distances(self) -> np.ndarray:
+    def departure_distances(self) -> np.ndarray:
         """A row that departs lies at least so far out: infinitely, if no held-out row did."""
         chances = np.minimum(_DEPARTURE_FACTOR * self.departed, 1)
         return np.where(chances > 0, self.distance_at(chances), np.inf)
@@ -172,7 +172,7 @@ def contributions(gaussians: Densities, block: np.ndarray) -> np.ndarray:
 def _f_tail(scores: np.ndarray, ranks: np.ndarray, spare: np.ndarray) -> np.ndarray:
     from scipy import special
 
-    return special.betainc(spare / 2, ranks / 2, spare / (spare + ranks * scores))
+    return special.fdtrc(ranks, spare, scores)
 
 
 def _f_score(chances: np.ndarray, ranks: np.ndarray, spare: np.ndarray) -> np.ndarray:
