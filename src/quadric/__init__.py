@@ -71,7 +71,7 @@ _HOMES = (
     "estimators",
     "estimators.selector",
 )
-_SUBMODULES = ("dask", "plot", "spark")
+_SUBMODULES = ("dask", "export", "plot", "spark")
 
 
 def __getattr__(name: str) -> Any:

@@ -19,7 +19,7 @@ from quadric.moments.statistics import Statistics
 from quadric.saved import Record, require
 
 _ONE_GAUSSIAN = Quadratic()
-_VERDICTS = np.array(["typical", "atypical"])
+VERDICTS = np.array(["typical", "atypical"])
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,7 +94,7 @@ class Detector(Learner):
         if (odd := np.flatnonzero(chances < self.alpha)).size:
             blame[odd] = self.contributions(as_rows(rows.take(odd))).argmax(axis=1)
         return {
-            "prediction": Coded((chances < self.alpha).astype(np.int8), _VERDICTS),
+            "prediction": Coded((chances < self.alpha).astype(np.int8), VERDICTS),
             "typicality": chances,
             "blame": Coded(blame, np.array(self.encoding.shown_names)),
             "squared_distance": self._as_complete(distances, ranks),

@@ -22,11 +22,12 @@ from quadric.data.frames import as_frame
 from quadric.data.labels import encode
 from quadric.data.rows import Data, Rows
 from quadric.errors import InputError, QuadricWarning
+from quadric.export.convertible import Convertible
 from quadric.imputation import Imputation
 from quadric.learner import Core, Learner
 
 
-class GaussianEstimator(BaseEstimator, Generic[Core]):
+class GaussianEstimator(Convertible, BaseEstimator, Generic[Core]):
     """An estimator whose fitted state is one immutable core, replaced on success only."""
 
     unfitted: Core

@@ -17,6 +17,7 @@ from quadric.data.frames import as_frame
 from quadric.data.rows import Data
 from quadric.errors import InputError, QuadricWarning
 from quadric.estimators.discriminants import LinearDiscriminant
+from quadric.export.convertible import Convertible
 from quadric.model import Model
 
 
@@ -27,7 +28,7 @@ class _PooledMoments(LinearDiscriminant):
         return self._holding(model)
 
 
-class StepwiseSelector(SelectorMixin, BaseEstimator):
+class StepwiseSelector(Convertible, SelectorMixin, BaseEstimator):
     """Chooses the columns that together separate the class means best, by Wilks' Λ.
 
     It makes one pass over the rows, which may have gaps. A category enters or leaves whole.

@@ -32,7 +32,7 @@ from quadric.saved import Record, numbers
 _TAIL = TAILS[-1]  # as good as Bayes' theorem, which the rule applies
 _SCORED_ROWS = 1500  # of a small sample; more cost time and gain nothing
 _FOLDS = 5
-_SOFTENING = 2.0
+SOFTENING = 2.0
 _WEIGHT_PENALTY, _BIAS_PENALTY = 0.1, 3.0
 _EVENNESS = 10.0  # over the number of rows, the penalty on the weights' differences
 
@@ -61,9 +61,9 @@ class SoftBlend(NamedTuple):
 def softened(scores: np.ndarray, margins: np.ndarray) -> np.ndarray:
     """g of scores (E, K, n), for margins (E, 1, 1)."""
     behind = np.maximum.reduce(scores, axis=1, keepdims=True) - scores
-    behind /= margins * _SOFTENING
+    behind /= margins * SOFTENING
     np.log1p(behind, out=behind)
-    behind *= -_SOFTENING
+    behind *= -SOFTENING
     return behind
 
 

@@ -196,13 +196,14 @@ class Columns:
 
     def _fill(self, cells: np.ndarray) -> None:
         """Put each gap's mean, given the rest of its row (n, d), in its place."""
-        centre, covariance = self._gaussian.centres[0], self._gaussian.covariance
+        centre, covariance = self.gaussian.centres[0], self.gaussian.covariance
         for index, gaps in incomplete_parts(cells):
             means = centre + covariance.conditional(0, gaps).fill(cells[index] - centre)
             cells[index] = np.where(gaps.missing, means.clip(0, 1), cells[index])
 
     @cached
-    def _gaussian(self) -> Densities:
+    def gaussian(self) -> Densities:
+        """Of the cells. Gaps are filled under it."""
         scaled = ScaledMoments(self.spread)
         return Regularisation.of(scaled, 1.0, _FILLING_SHRINKAGE, "ml").gaussians(scaled)
 

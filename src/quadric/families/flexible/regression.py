@@ -81,13 +81,13 @@ class Readings:
     """Turns the fitted values of R regressions into scores: all Gaussian ones, then all logs."""
 
     def __init__(self, fits: list[Regression]) -> None:
-        self._precisions = np.array([fit.residual_precision for fit in fits])
+        self.precisions = np.array([fit.residual_precision for fit in fits])
         shares = fits[0].shares[:, None]
-        self._levels = (1 / shares - self._precisions.diagonal(0, 1, 2)[:, :, None]) / 2
-        self._softness = _SOFTNESS * shares
-        self._at_shares = shares + np.sqrt(shares**2 + self._softness)
+        self.levels = (1 / shares - self.precisions.diagonal(0, 1, 2)[:, :, None]) / 2
+        self.softness = _SOFTNESS * shares
+        self.at_shares = shares + np.sqrt(shares**2 + self.softness)
 
     def __call__(self, fitted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Two of (R, K, n), from one."""
-        positive = fitted + np.sqrt(fitted * fitted + self._softness)
-        return self._precisions @ fitted + self._levels, np.log(positive / self._at_shares)
+        positive = fitted + np.sqrt(fitted * fitted + self.softness)
+        return self.precisions @ fitted + self.levels, np.log(positive / self.at_shares)

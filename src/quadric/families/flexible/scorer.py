@@ -57,13 +57,13 @@ class Scorer:
     ) -> None:
         self.basis, self.members, self.levels, self.absent = basis, members, levels, absent
         self.mixtures = [(view, each) for view, each in mixtures.items() if each]
-        self._readings = Readings([fit for _, fit in regressions])
-        self._ramps, self._bumps = (
+        self.reader = Readings([fit for _, fit in regressions])
+        self.ramp_slopes, self.bump_slopes = (
             np.vstack([fit.slopes for view, fit in regressions if view == name])
             for name in ("ramps", "bumps")
         )
         intercepts = [fit.shares - fit.slopes @ fit.centre for _, fit in regressions]
-        self._intercepts = np.array(intercepts)[:, :, None]
+        self.intercepts = np.array(intercepts)[:, :, None]
 
     def __call__(
         self, features: np.ndarray, rows: np.ndarray | None
@@ -87,5 +87,5 @@ class Scorer:
 
     def readings(self, ramps: np.ndarray, bumps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The regressions' `Readings`."""
-        fitted = np.concatenate([self._ramps.dot(ramps), self._bumps.dot(bumps)])
-        return self._readings(fitted.reshape(*self._intercepts.shape[:2], -1) + self._intercepts)
+        fitted = np.concatenate([self.ramp_slopes.dot(ramps), self.bump_slopes.dot(bumps)])
+        return self.reader(fitted.reshape(*self.intercepts.shape[:2], -1) + self.intercepts)
