@@ -31,7 +31,20 @@ MODELS = {
     "nearest": (q.NearestMean, {"NearestCentroid": NearestCentroid}),
 }
 HEADLINE_SHAPES = [(1_000_000, 8, 3), (200_000, 64, 10), (20_000, 512, 10)]
-MOST_WORK = 6e10  # multiply-adds in a quadratic prediction, so that a run takes minutes
+LINEAR_SHAPES = [  # too large for a quadratic peer, or shaped like embeddings
+    (20_000, 2048, 10),
+    (20_000, 128, 1000),
+    (20_000, 384, 12),
+    (20_000, 768, 20, "float32"),
+]
+SLIGHT_SHAPES = [  # small, of one feature, or data frames
+    (150, 4, 3),
+    (2000, 10, 3, "float64", "frame"),
+    (1_000_000, 1, 2),
+    (200_000, 6, 30, "float64", "frame"),
+]
+MOMENTS_SHAPES = [(100_000, 40, "frame"), (20_000, 256, "frame"), (8000, 2048, "C")]
+MOST_WORK = 2e10  # multiply-adds in a quadratic prediction, so that a run takes minutes
 
 
 def make_rows(rows, width, classes, dtype="float64", layout="C", text=False):
@@ -65,9 +78,13 @@ def drawn_shapes(rng, count):
 def library_jobs(rng, shapes, wanted):
     groups = [partial(on_one_shape, *shape, headline=True) for shape in HEADLINE_SHAPES]
     groups += [partial(on_one_shape, *shape) for shape in drawn_shapes(rng, shapes)]
-    for width, classes in ((2048, 10), (128, 1000)):  # too large for a quadratic peer
-        groups.append(partial(on_one_shape, 20_000, width, classes, kinds=("linear", "nearest")))
-    for group in (*groups, small_jobs, streaming_jobs, default_model_jobs, r_jobs):
+    groups += [
+        partial(on_one_shape, *shape, kinds=("linear", "nearest"), unlabelled=False)
+        for shape in LINEAR_SHAPES
+    ]
+    groups += [partial(on_one_shape, *shape, kinds=("linear",)) for shape in SLIGHT_SHAPES]
+    groups += [partial(moments_jobs, *shape) for shape in MOMENTS_SHAPES]
+    for group in (*groups, small_jobs, gap_jobs, streaming_jobs, default_model_jobs, r_jobs):
         yield from (job for job in group(wanted=wanted) if wanted(job.name))
 
 
@@ -86,11 +103,12 @@ def on_one_shape(
     wanted,
     headline=False,
     kinds=MODELS,
+    unlabelled=True,
 ):
     X, y = make_rows(rows, width, classes, dtype, layout, text)
     case = f"{rows:,} × {width}, {classes} classes, {dtype}, {layout}" + ", text" * text
     size, tolerance = rows * width * np.dtype(dtype).itemsize, 1e-6 if dtype == "float64" else 2e-2
-    job = partial(Job, case=case, tolerance=tolerance, bytes=size)
+    job = partial(Job, case=case, tolerance=tolerance, bytes=size, threaded=size > 1e6)
     triangle = rows * width**2
     for kind in kinds:
         ours, peers = MODELS[kind]
@@ -133,18 +151,31 @@ def on_one_shape(
                 flops=2 * rows * width * kept,
                 bytes=size + 8 * rows * kept,
             )
+    if unlabelled:
+        yield moments_job(X, job)
+    if unlabelled and width <= 1000 and any(map(wanted, ["logpdf", "distance", "detector"])):
+        yield from density_jobs(X, partial(job, flops=triangle, bytes=size + 8 * rows))
+
+
+def moments_job(X, job):
     peers = {"np.cov": partial(np.cov, X, rowvar=False)}
-    peers |= {"DataFrame.cov": X.cov} if layout == "frame" else {}
-    yield job("Moments.of", ours=lambda: q.Moments.of(X).covariance(1), peers=peers, flops=triangle)
-    if width > 1000 or not any(map(wanted, ["logpdf", "distance", "detector"])):
-        return
-    job = partial(job, flops=triangle, bytes=size + 8 * rows)
+    peers |= {"DataFrame.cov": X.cov} if hasattr(X, "cov") else {}
+    flops = X.size * X.shape[1]
+    return job("Moments.of", ours=lambda: q.Moments.of(X).covariance(1), peers=peers, flops=flops)
+
+
+def moments_jobs(rows, width, layout, *, wanted):
+    X, _ = make_rows(rows, width, 2, layout=layout)
+    yield moments_job(X, partial(Job, case=f"{rows:,} × {width}, {layout}", bytes=8 * X.size))
+
+
+def density_jobs(X, job):
     gaussian, empirical = q.Gaussian.fit(X), EmpiricalCovariance().fit(X)
     normal = stats.multivariate_normal(gaussian.mean, gaussian.covariance)
     yield job(
         "logpdf", ours=partial(gaussian.logpdf, X), peers={"SciPy": partial(normal.logpdf, X)}
     )
-    law = q.NormalWishart.reference(width).update(X).predictive()
+    law = q.NormalWishart.reference(X.shape[1]).update(X).predictive()
     student = stats.multivariate_t(law.centre, law.scale, law.dof)
     yield job(
         "predictive logpdf",
@@ -186,6 +217,16 @@ def small_jobs(wanted):
             yield job("cross_val_score", case, partial(cross_val_score, ours(), X, y), scores)
 
 
+def gap_jobs(wanted):
+    """Scattered gaps should cost at most five times what complete rows do."""
+    X, y = make_rows(20_000, 64, 10)
+    gapped = np.where(np.random.default_rng(0).random(X.shape) < 0.05, np.nan, X)
+    for kind in ("quadratic", "linear", "naive"):
+        score = MODELS[kind][0]().fit(X, y).predict_proba
+        case, peers = f"{kind}, 20,000 × 64, 10 classes", {"complete rows": partial(score, X)}
+        yield Job("predict_proba, 5% gaps", case, partial(score, gapped), peers, 0.2, None)
+
+
 def streaming_jobs(wanted):
     for width in (8, 64):
         X, y = make_rows(20_000, width, 3)
@@ -194,7 +235,7 @@ def streaming_jobs(wanted):
 
 def streams(X, y, case):
     job, count = partial(Job, case=case, threaded=False), 8000 // X.shape[1]
-    rows, labels = list(X[:count]), y[:count].tolist()
+    rows = list(X[:count])
     records = [dict(enumerate(row.tolist())) for row in rows]
 
     def add():
@@ -209,31 +250,21 @@ def streams(X, y, case):
             moments.update(record)
         return moments[0, 1].get()
 
-    def learn(make, size, length, predicting=False):
+    def learn(make, size, length):
         model = make().partial_fit(X[-50:], y[-50:], classes=[0, 1, 2])
         for at in range(0, length, size):
-            if predicting:
-                model.predict_proba(X[at : at + size])
             model.partial_fit(X[at : at + size], y[at : at + size])
         return model.predict(X[:1])
 
-    def river_learn(predicting):
+    def river_learn():
         model = naive_bayes.GaussianNB()
-        for record, label in zip(records, labels, strict=True):
-            if predicting:
-                model.predict_proba_one(record)
+        for record, label in zip(records, y[:count].tolist(), strict=True):
             model.learn_one(record, label)
         return np.array([model.predict_one(records[0])])
 
     yield job("Moments.add", ours=add, peers={"river": river_add}, per=count, headline=True)
-    for name, predicting in (("learn row by row", False), ("predict and learn row by row", True)):
-        peers = {
-            "river": partial(river_learn, predicting),
-            "GaussianNB": partial(learn, GaussianNB, 1, count, predicting),
-        }
-        yield job(
-            name, ours=partial(learn, q.NaiveBayes, 1, count, predicting), peers=peers, per=count
-        )
+    ours, peers = partial(learn, q.NaiveBayes, 1, count), {"river": river_learn}
+    yield job("learn row by row", ours=ours, peers=peers, per=count)
     for kind in ("naive", "quadratic"):
         peers = {"GaussianNB": partial(learn, GaussianNB, 1000, len(X))}
         yield job(

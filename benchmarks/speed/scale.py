@@ -1,13 +1,12 @@
-"""What does not need a peer: a second thread, the first use, and memory on large inputs.
+"""What does not need a peer: a second thread, with the kernels loaded, and memory on large inputs.
 
-    python benchmarks/speed/scale.py [--only threads first-use files classes]
+    python benchmarks/speed/scale.py [--only threads files classes]
 
 `files` writes up to 5 GB to the temporary folder, and `classes` needs about 4 GB of memory.
 """
 
 import argparse
 import os
-import subprocess
 import sys
 import tempfile
 from functools import partial
@@ -20,15 +19,8 @@ from threadpoolctl import threadpool_limits
 from timing import best
 
 import quadric as q
+from quadric.passes import compiled
 
-TWICE = """
-import time, numpy as np, quadric as q
-X, y, model = np.random.default_rng(0).random((1_000_000, 8)), np.arange(1_000_000) % 3, q.{}()
-for _ in range(2):
-    start = time.perf_counter()
-    model.fit(X, y).predict_proba(X)
-    print(time.perf_counter() - start)
-"""
 MANY_CLASSES = """
 import numpy as np, quadric as q
 rng, y = np.random.default_rng(0), np.arange(50_000) % 1000
@@ -38,6 +30,7 @@ q.AutoDiscriminant().fit(X, y).predict_proba(X[:1000])
 
 
 def threads():
+    compiled.patience = 0
     X, y = make_rows(50_000, 256, 10)
     model, square = q.QuadraticDiscriminant().fit(X, y), np.ones((2048, 2048))
     jobs = {
@@ -53,21 +46,6 @@ def threads():
             with threadpool_limits(count):
                 seconds[count].append(best(job).seconds)
         print(f"| {name} | {min(seconds[1]) / min(seconds[2]):.2f}x |")
-
-
-def first_use():
-    print(
-        "| Fit and `predict_proba`, 1,000,000 × 8 | After installing | In a new process | Again |"
-    )
-    print("|---|---|---|---|")
-    for name in ("QuadraticDiscriminant", "AutoDiscriminant"):
-        with tempfile.TemporaryDirectory() as cache:
-            command = [sys.executable, "-c", TWICE.format(name)]
-            run = partial(
-                subprocess.check_output, command, env=os.environ | {"NUMBA_CACHE_DIR": cache}
-            )
-            (cold, _), (warm, again) = (map(float, run().split()) for _ in range(2))
-        print(f"| `{name}` | {cold:.1f} s | {warm:.2f} s | {again:.2f} s |")
 
 
 def files():
@@ -98,7 +76,7 @@ def classes():
 
 
 def main():
-    parts = {"threads": threads, "first-use": first_use, "files": files, "classes": classes}
+    parts = {"threads": threads, "files": files, "classes": classes}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
     for name in parser.parse_args().only:

@@ -3,7 +3,8 @@
 import time
 import tracemalloc
 from collections.abc import Callable
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -63,27 +64,42 @@ class Machine:
         return f"{self.bandwidth / 1e9:.0f} GB/s read, {self.rate / 1e9:.0f} GFLOP/s in float64"
 
 
-def best(function, budget=0.25):
-    """The fastest of several runs, which leaves out the first one's loading and compiling."""
-    runs, spent = [], 0.0
-    while len(runs) < (2 if spent > 2 else 3) or (spent < budget and len(runs) < 500):
+def duration(seconds):
+    unit, scale = ("s", 1) if seconds >= 1 else ("ms", 1e3) if seconds >= 1e-3 else ("µs", 1e6)
+    return f"{seconds * scale:.3g} {unit}"
+
+
+def once(function):
+    start = time.perf_counter()
+    answer = function()
+    return answer if isinstance(answer, Timed) else Timed(time.perf_counter() - start, answer)
+
+
+def best(function, budget=0.15, first=None):
+    """The fastest of several runs, so that a `first` one's loading and compiling do not count."""
+    runs = [first or once(function)]
+    spent = 0.0
+    while len(runs) < (2 if spent > 1 else 3) or (spent < budget and len(runs) < 500):
         start = time.perf_counter()
-        answer = function()
-        seconds = time.perf_counter() - start
-        timed = answer if isinstance(answer, Timed) else Timed(seconds, answer)
-        runs.append(timed.seconds)
-        spent += seconds
-    return Timed(min(runs), timed.answer, timed.memory)
+        runs.append(replace(timed := once(function), answer=None))
+        spent += time.perf_counter() - start
+    return replace(timed, seconds=min(each.seconds for each in runs))
+
+
+def fastest_peer(job):
+    """Its name and time. A peer that is far behind on a long job is dropped from the job."""
+    first = {}
+    for name, peer in job.peers.items():
+        with suppress(np.linalg.LinAlgError):  # a solver that refuses these rows is no rival
+            first[name] = once(peer)
+    reach = max(1.5 * min(each.seconds for each in first.values()), 0.3)
+    job.peers = {name: job.peers[name] for name in first if first[name].seconds <= reach}
+    times = {name: best(peer, first=first[name]) for name, peer in job.peers.items()}
+    return min(times.items(), key=lambda item: item[1].seconds)
 
 
 def run(job, machine):
-    ours, peers = best(job.ours), {}
-    for name, peer in job.peers.items():
-        try:
-            peers[name] = best(peer)
-        except np.linalg.LinAlgError:  # a solver that refuses these rows is no rival
-            continue
-    name, theirs = min(peers.items(), key=lambda item: item[1].seconds)
+    ours, (name, theirs) = best(job.ours), fastest_peer(job)
     if job.tolerance is not None:
         check_agreement(job, np.asarray(ours.answer), np.asarray(theirs.answer))
     large, memory = job.bytes > 3e7, ours.memory
