@@ -83,19 +83,19 @@ class Rows:
             yield slice(start, start + len(block)), block
 
     def take(self, index: np.ndarray) -> np.ndarray:
-        """The rows at these ascending positions, as a new float64 array in host memory."""
+        """The rows at these positions, as a new float64 array in host memory."""
         if self.device is not HOST:
             return self.device.take(self.array, index)
         if self.read is None:
             # `take` is the faster, but would first copy an array that is not row-major.
             chosen = self.array.take(index, 0) if self.lie_in_rows() else self.array[index]
             return np.ascontiguousarray(chosen, np.float64)
-        taken = np.empty((len(index), self.width))
-        step = max(1, (1 << 19) // self.width)
-        for start in np.unique(index // step) * step:
+        taken, order = np.empty((len(index), self.width)), np.argsort(index)
+        index, step = index[order], max(1, (1 << 20) // self.width)
+        for start in np.flatnonzero(np.bincount(index // step)) * step:
             first, last = np.searchsorted(index, (start, start + step))
             wanted = index[first:last]
-            taken[first:last] = self.block(wanted[0], wanted[-1] + 1)[wanted - wanted[0]]
+            taken[order[first:last]] = self.block(wanted[0], wanted[-1] + 1)[wanted - wanted[0]]
         return taken
 
     def refuse_infinity(self, block: np.ndarray, start: int) -> None:

@@ -95,8 +95,9 @@ def _a_row_of_each_class(
         if np.count_nonzero(after) == present:
             break
         looks = [start, min(length, start + (1 << 16)), 1]
-    found = after.argsort()[len(count) - present :]
-    shift = np.zeros((len(count), rows.width))
+    if present == len(count):
+        return rows.take(after - 1)
+    shift, found = np.zeros((len(count), rows.width)), after > 0
     shift[found] = rows.take(after[found] - 1)
     return shift
 

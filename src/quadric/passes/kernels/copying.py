@@ -19,7 +19,8 @@ def transposed(source: np.ndarray, out: np.ndarray) -> None:
                     out[np.uintp(j), i] = source[i, np.uintp(j)]
         return
     for band in range(0, width, 64):
-        for i in range(0, height, LANES):
+        for top in range(0, height, LANES):
+            i = min(top, max(height - LANES, 0))  # overlapping is faster than a masked store
             for j in range(band, min(band + 64, width), LANES):
                 for m in range(i, min(i + LANES, height)):
                     prefetch(source, m, j + 64)
