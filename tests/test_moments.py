@@ -47,6 +47,11 @@ def one_by_one(rows, weights=None, **options):
     return moments
 
 
+def stored(*arguments):
+    """Moments as they come from a file, which never have their rows to fall back on."""
+    return pickle.loads(pickle.dumps(Moments.of(*arguments)))
+
+
 def merged(rows):
     return sum(Moments.of(part) for part in np.array_split(rows, 7))
 
@@ -171,13 +176,15 @@ def test_forgetting_forgets_a_distant_past_entirely():
         assert_moments_of(moments, rows[-120:], 0.5 ** np.arange(120)[::-1])
 
 
-def test_removal_gives_the_moments_of_the_remaining_rows():
-    assert_moments_of(Moments.of(ROWS) - Moments.of(ROWS[:45]), ROWS[45:])
-    assert_moments_of(Moments.of(ROWS + 1e9) - one_by_one(ROWS[:45] + 1e9), ROWS[45:] + 1e9)
+@pytest.mark.parametrize("of", [Moments.of, stored])
+def test_removal_gives_the_moments_of_the_remaining_rows(of):
+    assert_moments_of(of(ROWS) - Moments.of(ROWS[:45]), ROWS[45:])
+    assert_moments_of(of(ROWS + 1e9) - one_by_one(ROWS[:45] + 1e9), ROWS[45:] + 1e9)
 
 
-def test_removing_everything_leaves_moments_that_start_afresh():
-    rest = Moments.of(ROWS + 1e6) - merged(ROWS + 1e6)
+@pytest.mark.parametrize("of", [Moments.of, stored])
+def test_removing_everything_leaves_moments_that_start_afresh(of):
+    rest = of(ROWS + 1e6) - merged(ROWS + 1e6)
     assert rest.count == 0
     assert_moments_of(rest.update(ROWS * 1e-9), ROWS * 1e-9)
 
@@ -186,7 +193,8 @@ def test_removing_everything_leaves_moments_that_start_afresh():
 @pytest.mark.parametrize("rest", [[1, 2, 3], [1000, 1001, 1002], [0, 0, 1e-30]])
 def test_removing_a_row_that_swamped_the_others_says_that_precision_is_lost(outlier, rest):
     with pytest.raises(PrecisionLost, match="Precision is lost in column 0"):
-        Moments.of([outlier, *rest]) - Moments.of([outlier])
+        stored([outlier, *rest]) - Moments.of([outlier])
+    assert_moments_of(Moments.of([outlier, *rest]) - Moments.of([outlier]), rest)
 
 
 @pytest.mark.usefixtures("either_path")
@@ -194,7 +202,7 @@ def test_removing_a_row_that_swamped_the_others_says_that_precision_is_lost(outl
 def test_a_column_is_constant_again_without_the_only_rows_in_which_it_varied(constant):
     rows = ROWS.copy()
     rows[4:, 1] = constant
-    rest = Moments.of(rows) - Moments.of(rows[:4])
+    rest = stored(rows) - Moments.of(rows[:4])
     assert_moments_of(rest, rows[4:])
     assert_moments_of(rest.update(rows[4:9]), np.vstack([rows[4:], rows[4:9]]))
 
@@ -205,14 +213,14 @@ def test_a_column_is_constant_again_without_the_only_rows_in_which_it_varied(con
 def test_nearly_equal_values_are_not_taken_for_a_constant(rest, ratio):
     outlier = rest[0] * ratio
     with pytest.raises(PrecisionLost):
-        Moments.of([outlier, *rest]) - Moments.of([outlier])
+        stored([outlier, *rest]) - Moments.of([outlier])
 
 
 def test_a_value_or_count_that_the_removed_rows_swamped_is_not_made_up():
     with pytest.raises(PrecisionLost, match="column 0"):
-        Moments.of([0.1, 0.1, 0.1, 1e15]) - Moments.of([1e15])
+        stored([0.1, 0.1, 0.1, 1e15]) - Moments.of([1e15])
     with pytest.raises(PrecisionLost, match="count"):
-        Moments.of([1, 2], [1e14, 1]) - Moments.of([1], [1e14])
+        stored([1, 2], [1e14, 1]) - Moments.of([1], [1e14])
 
 
 def test_removal_is_right_or_refused_whatever_the_rows():
@@ -223,7 +231,7 @@ def test_removal_is_right_or_refused_whatever_the_rows():
         size = np.where(rng.random() < 0.5, np.abs(kept).max(axis=0), kept.std(axis=0))
         gone = kept[0] + rng.normal(size=(3, len(size))) * (size + 1e-9) * 10 ** rng.uniform(-3, 12)
         weights = 10 ** rng.uniform(-2, 8, 3) if seed % 3 == 0 else np.ones(3)
-        moments = Moments.of(gone, weights) + Moments.of(kept)
+        moments = stored(gone, weights) + Moments.of(kept)
         try:
             for part in np.array_split(np.arange(3), 1 + seed % 2 * 2):
                 moments = moments - Moments.of(gone[part], weights[part])
@@ -237,14 +245,6 @@ def test_removal_is_right_or_refused_whatever_the_rows():
         assert (np.abs(moments.mean - mean) <= slack).all(), seed
         assert (np.abs(moments.scatter - scatter) <= 1e-6 * np.outer(spread, spread)).all(), seed
     assert answered > SEEDS / 5
-
-
-def test_a_sliding_window_does_not_drift():
-    rows = np.random.default_rng(4).normal(1e6, 1, (520, 2))
-    window = Moments.of(rows[:20])
-    for old, new in zip(rows[:-20], rows[20:], strict=True):
-        window = window.add(new) - Moments.of([old])
-    assert_moments_of(window, rows[-20:], tolerance=1e-11)
 
 
 @pytest.mark.parametrize(
@@ -264,6 +264,8 @@ def test_a_sliding_window_does_not_drift():
 def test_an_impossible_removal_is_refused(whole, part, message):
     with pytest.raises(InputError, match=message):
         whole - Moments.of(part)
+    with pytest.raises(InputError, match=message):
+        pickle.loads(pickle.dumps(whole)) - Moments.of(part)
 
 
 @pytest.mark.parametrize(

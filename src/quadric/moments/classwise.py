@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
@@ -10,6 +11,8 @@ from quadric.covariance import SCATTERS, Scatter
 from quadric.data.batch import Batch
 from quadric.data.labels import encode, union
 from quadric.errors import InputError
+from quadric.moments.double_double import exact_sum
+from quadric.moments.refinement import Refinement, combined
 from quadric.passes.accumulate import accumulate, class_counts
 from quadric.saved import Record, numbers, require
 
@@ -34,6 +37,10 @@ class ClassMoments:
         hash_sums: (K, 2, d), of the values' hashes and their squares, by which a removal
             recognises a constant column. NaN if unknown.
         error_bound: (K, d), on the error that removals have left in the scatter's diagonal.
+        refinement: After a removal, the further digits that keep later ones right.
+        few_rows: The rows themselves, for small `Moments` only.
+
+    The last two are optional, and `replace` drops them, so they cannot outlive what they describe.
     """
 
     labels: np.ndarray
@@ -45,6 +52,8 @@ class ClassMoments:
     scatter: Scatter
     hash_sums: np.ndarray
     error_bound: np.ndarray
+    refinement: Refinement | None = field(default=None, init=False)
+    few_rows: np.ndarray | None = field(default=None, init=False)
 
     @classmethod
     def empty(cls, labels: np.ndarray, width: int, structure: type[Scatter]) -> ClassMoments:
@@ -97,11 +106,29 @@ class ClassMoments:
         """How much of the scatter is kept."""
         return type(self.scatter)
 
+    def with_refinement(self, refinement: Refinement | None) -> ClassMoments:
+        """The same moments with this refinement."""
+        return self._with("refinement", refinement)
+
+    def with_rows(self, table: np.ndarray | None) -> ClassMoments:
+        """The same moments, which know that they are those of these few rows."""
+        return self._with("few_rows", table)
+
+    def _with(self, name: str, value: object) -> ClassMoments:
+        if value is getattr(self, name):
+            return self
+        result = object.__new__(ClassMoments)
+        vars(result).update(vars(self), **{name: value})
+        return result
+
     def __add__(self, other: ClassMoments) -> ClassMoments:
         """The moments of the rows of both."""
         if len(self.labels) != len(other.labels) or (self.labels != other.labels).any():
             labels, ours, theirs = union(self.labels, other.labels)
             return self.placed(labels, ours) + other.placed(labels, theirs)
+        if self.refinement or other.refinement:
+            with np.errstate(over="ignore", invalid="ignore"):
+                return combined(self, other, 1)._if_finite()
         count = self.count + other.count
         share = other.count / np.where(count > 0, count, 1.0)
         gap = (other.mean - self.mean) + (other.residue - self.residue)
@@ -114,9 +141,6 @@ class ClassMoments:
         mean, residue = exact_sum(np.where(heavier, other.mean, self.mean), step)
         with np.errstate(over="ignore", invalid="ignore"):
             scatter = (self.scatter + other.scatter).plus_outer(gap, self.count * share)
-            finite = np.isfinite(scatter.diagonal).all()
-        if not finite:
-            raise InputError(TOO_LARGE)
         return ClassMoments(
             self.labels,
             count,
@@ -127,7 +151,12 @@ class ClassMoments:
             scatter,
             self.hash_sums + other.hash_sums,
             self.error_bound + other.error_bound,
-        )
+        )._if_finite()
+
+    def _if_finite(self) -> ClassMoments:
+        if not np.isfinite(self.scatter.diagonal).all():
+            raise InputError(TOO_LARGE)
+        return self
 
     def faded(self, factor: float) -> ClassMoments:
         """The moments with every row's weight multiplied by `factor`."""
@@ -144,27 +173,31 @@ class ClassMoments:
     def placed(self, labels: np.ndarray, where: np.ndarray) -> ClassMoments:
         """These classes at positions `where` among `labels`, the others without rows."""
         if np.array_equal(where, np.arange(len(labels))):
-            return replace(self, labels=labels)
+            return replace(self, labels=labels).with_refinement(self.refinement)
         self.scatter.check_size(len(labels), self.width)
         wider = self._without_rows(labels, self.width, self.scatter.placed(len(labels), where))
         for name in _PER_CLASS:
             getattr(wider, name)[where] = getattr(self, name)
-        return wider
+        return wider.with_refinement(self.refinement and self.refinement.placed(len(labels), where))
 
     def only(self, kept: np.ndarray) -> ClassMoments:
         """The classes where `kept` is true. Under a shared scatter the others must be empty."""
         if kept.all():
             return self
         changes = {name: getattr(self, name)[kept] for name in ("labels", *_PER_CLASS)}
-        return replace(self, scatter=self.scatter.of_classes(kept), **changes)
+        fewer = replace(self, scatter=self.scatter.of_classes(kept), **changes)
+        return fewer.with_refinement(self.refinement and self.refinement.only(kept))
 
     def of_columns(self, columns: np.ndarray | list[int]) -> ClassMoments:
         """The moments of these columns, in this order. Column −1 is one of zeros."""
         self.scatter.check_size(len(self.labels), len(columns))
         known, scatter = np.asarray(columns) >= 0, self.scatter.of_columns(columns)
         scatter.clear(np.broadcast_to(~known, scatter.diagonal.shape))
-        changes = {n: np.where(known, getattr(self, n)[..., columns], 0.0) for n in _PER_FEATURE}
-        return replace(self, scatter=scatter, **changes)
+        changes: dict[str, Any] = {
+            name: np.where(known, getattr(self, name)[..., columns], 0.0) for name in _PER_FEATURE
+        }
+        refinement = self.refinement and self.refinement.of_columns(columns)
+        return replace(self, scatter=scatter, **changes).with_refinement(refinement)
 
     def saved(self) -> Record:
         """The moments' record."""
@@ -178,6 +211,7 @@ class ClassMoments:
             **self.scatter.saved(),
             "hash_sums": self.hash_sums,
             "error_bound": self.error_bound,
+            "refinement": self.refinement and self.refinement.saved(),
         }
 
     @classmethod
@@ -189,7 +223,7 @@ class ClassMoments:
         require(width and np.array_equal(encode(labels)[1], np.arange(classes)), "labels")
         require((hash_sums.dtype, hash_sums.shape) == (float, (classes, 2, width)), "hash_sums")
         scatter = structure.restored(record, classes, width)
-        return cls(
+        moments = cls(
             labels,
             numbers(record, "count", (classes,), least=0),
             numbers(record, "rows", (classes,), least=0),
@@ -200,9 +234,5 @@ class ClassMoments:
             hash_sums,
             numbers(record, "error_bound", (classes, width), least=0),
         )
-
-
-def exact_sum(base: np.ndarray, step: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """base + step, and what rounding took from it."""
-    total = base + step
-    return total, step - (total - base)
+        finer = record.get("refinement")
+        return moments.with_refinement(Refinement.restored(finer, moments) if finer else None)

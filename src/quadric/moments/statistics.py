@@ -17,6 +17,7 @@ from quadric.errors import InputError
 from quadric.moments.classwise import ClassMoments
 from quadric.moments.incomplete import NO_GAPS, IncompleteRows
 from quadric.moments.level_counts import NO_COUNTS, LevelCounts
+from quadric.moments.refinement import refined
 from quadric.moments.removal import subtract
 from quadric.moments.sample import NO_SAMPLE, Sample, sample_capacity
 from quadric.saved import Record, numbers, require
@@ -137,7 +138,7 @@ class Statistics:
         if self.schema | part.schema != self.schema:
             raise InputError("Cannot remove these rows: their levels are not among those added.")
         part = part._recoded(self.schema)
-        rest = subtract(self.moments, part.moments, Encoding(self.schema).names)
+        rest = subtract(refined(self.moments), part.moments, Encoding(self.schema).names)
         if not rest.count.any():
             raise InputError("Cannot unlearn all of a model's rows.")
         moments, counts = (
