@@ -103,6 +103,8 @@ def test_a_window_is_right_or_refused_whatever_the_scales():
         scales, levels = 10 ** (rng.uniform(-3, 3, (2, 4, 2)).repeat(6, axis=1) * (1 + seed % 3))
         rows = rng.normal(size=(24, 2)) * scales + levels
         weights = 10 ** rng.uniform(-3, 3, 24) if seed % 2 else np.ones(24)
+        if seed % 4 < 3:  # a first pass that rounds nothing leaves the most to the later steps
+            rows[:7], weights[:7] = 0, 1
         try:
             for window, span in slide(rows, 2 + seed % 5, weights):
                 assert_fresh(window, rows[span], weights[span])
