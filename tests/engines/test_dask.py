@@ -2,6 +2,7 @@
 
 import os
 import pickle
+from datetime import date
 from itertools import pairwise
 
 import numpy as np
@@ -150,6 +151,52 @@ def test_predictions_are_the_estimators_own(classifier, holed):
     assert_allclose([shares, columns], [expected[1]] * 2, rtol=0, atol=1e-9)
     assert columns.columns.tolist() == ["ash", "elm", "oak"]
     assert series.index.tolist() == list(range(0, 1200, 2))
+
+
+LABELS = {
+    "text": (["ash", "elm", "oak"], {}),
+    "text and reject": (pd.array(["ash", "elm", "oak"], "str"), {"reject": 0.9}),
+    "numbers and reject": ([3, 5, 70], {"reject": 0.9}),
+    "fractions": ([0.5, 1.5, 2.5], {}),
+    "truths": ([True, False, False], {}),
+    "bytes": ([b"a", b"b", b"c"], {}),
+    "days": ([date(2020, 1, day) for day in (1, 2, 3)], {}),
+    "times": (np.array(["2020", "2021", "2022"], "M8[us]"), {}),
+}
+
+
+def through_parquet(frame, folder):
+    frame.to_parquet(folder)
+    return pd.read_parquet(folder)
+
+
+@pytest.mark.parametrize(("labels", "options"), LABELS.values(), ids=LABELS)
+def test_predictions_of_any_labels_can_be_written_to_parquet(table, tmp_path, labels, options):
+    X, y = table[FEATURES], np.asarray(labels)[table.kind.factorize()[0]]
+    model, frame = q.LinearDiscriminant(**options).fit(X, y), split(X)
+    answers = q.dask.predict_proba(model, frame).assign(prediction=q.dask.predict(model, frame))
+    found = through_parquet(answers, tmp_path)
+    assert found.pop("prediction").tolist() == model.predict(X).tolist()
+    assert found.columns.tolist() == [str(label) for label in model.classes_]
+    assert_allclose(found, model.predict_proba(X), rtol=0, atol=1e-12)
+
+
+def test_predictions_of_mixed_types_are_written_as_text(table, tmp_path):
+    X, y = table[FEATURES], table.kind.factorize()[0]
+    model = q.LinearDiscriminant(reject=0.9, undecided="unsure").fit(X, y)
+    found = through_parquet(q.dask.predict(model, split(X)).to_frame(), tmp_path).prediction
+    assert {"0", "unsure"} <= set(found)
+    assert found.tolist() == [str(label) for label in model.predict(X)]
+
+
+def test_predictions_for_an_array_can_be_written_too(table, tmp_path):
+    X = table[FEATURES].to_numpy()
+    for folder, model in enumerate([q.NaiveBayes(), q.GaussianDetector()]):
+        lazy = q.dask.predict(model.fit(X, table.kind), da.from_array(X, (200, 3)))
+        found = through_parquet(
+            dd.from_dask_array(lazy, "label").to_frame(), tmp_path / str(folder)
+        )
+        assert found.label.tolist() == model.predict(X).tolist()
 
 
 def spoilt(table, column, value):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -12,6 +13,7 @@ import dask.array as da
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from dask import config, delayed
 
 from quadric.analysis.estimates import remote_moments
@@ -70,7 +72,7 @@ def predict(estimator: GaussianEstimator, X: Table) -> da.Array | dd.Series:
 
 
 def predict_proba(estimator: GaussianEstimator, X: Table) -> Table:
-    """Lazy probabilities, (n, K): an array for an array, a column per class for a frame."""
+    """Lazy probabilities, (n, K): an array, or a frame whose columns are the labels as text."""
     if not is_classifier(estimator):
         raise InputError("The detector has no classes to give probabilities of. Use predict.")
     return _mapped(snapshot(estimator), "predict_proba", whole_rows(X))
@@ -152,12 +154,22 @@ def _mapped(estimator: GaussianEstimator, method: str, X: Table) -> Any:
 
 
 def _answer(method: str, X: Data, estimator: Any) -> Data:
+    """The answer for one partition. A frame's has text for names and no objects, as files need."""
     answer = getattr(estimator, method)(X)
     if not isinstance(X, pd.DataFrame):
         return answer
     if answer.ndim == 2:
-        return pd.DataFrame(answer, X.index, estimator.classes_)
-    return pd.Series(answer, X.index, object if answer.dtype == object else None, "prediction")
+        return pd.DataFrame(answer, X.index, [str(label) for label in estimator.classes_])
+    dtype = _column_type(estimator.model_.typed_outcomes) if answer.dtype.kind in "OSU" else None
+    return pd.Series(answer, X.index, dtype, "prediction")
+
+
+def _column_type(labels: np.ndarray) -> pd.api.extensions.ExtensionDtype:
+    """The one type that holds these Python objects. Labels of several types become text."""
+    with suppress(pa.ArrowInvalid, pa.ArrowTypeError):
+        if (kind := pa.array(labels.tolist()).type) != pa.string():
+            return pd.ArrowDtype(kind)
+    return pd.StringDtype("pyarrow")
 
 
 def _over_partitions(task: Callable[..., Any], X: Table, *others: Any, meta: Data = None) -> Any:
