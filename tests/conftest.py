@@ -6,8 +6,10 @@ from functools import cache
 
 import numpy as np
 import pytest
+import sklearn
 from hypothesis import settings
 from sklearn.datasets import load_iris, load_wine
+from sklearn.utils.fixes import parse_version
 
 import quadric as q
 from quadric.passes import compiled, distances, forms
@@ -36,6 +38,12 @@ def pytest_generate_tests(metafunc):
         names = mark.args if mark and mark.args else CLASSIFIERS
         names = [name for name in names if not mark or name not in mark.kwargs.get("but", ())]
         metafunc.parametrize("make", [CLASSIFIERS[name] for name in names], ids=names)
+
+
+@pytest.fixture
+def peer_divisor():
+    """The divisor of the installed scikit-learn's discriminant analysis."""
+    return "ml" if parse_version(sklearn.__version__).release >= (1, 9) else "unbiased"
 
 
 @pytest.fixture

@@ -11,6 +11,8 @@ import pytest
 from quadric.atomic import locked, refuse_overwriting, replacing
 from quadric.errors import InputError
 
+posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX modes, links, pipes or locks")
+
 
 @pytest.fixture
 def old(tmp_path):
@@ -47,6 +49,7 @@ def test_a_full_disk_leaves_the_old_file_and_names_it(old, monkeypatch):
     assert list(old.parent.iterdir()) == [old]
 
 
+@posix
 def test_a_new_file_has_the_usual_permissions_and_an_old_one_keeps_its_own(old):
     usual, new = old.stat().st_mode, old.with_name("new")
     old.chmod(0o640)
@@ -56,6 +59,7 @@ def test_a_new_file_has_the_usual_permissions_and_an_old_one_keeps_its_own(old):
     assert new.stat().st_mode == usual
 
 
+@posix
 def test_a_link_is_followed(old):
     link = old.with_name("latest")
     link.symlink_to(old)
@@ -65,6 +69,7 @@ def test_a_link_is_followed(old):
     assert old.read_bytes() == b"new"
 
 
+@posix
 def test_a_named_pipe_is_written_to(tmp_path):
     os.mkfifo(pipe := tmp_path / "pipe")
     with ThreadPoolExecutor() as pool:
@@ -75,6 +80,7 @@ def test_a_named_pipe_is_written_to(tmp_path):
     assert pipe.is_fifo()
 
 
+@posix
 def test_standard_output_redirected_to_a_file_is_appended_to(old):
     code = "from quadric.atomic import *\nwith replacing('/dev/stdout') as f: f.write(b'new')"
     with old.open("ab") as file:
@@ -95,7 +101,7 @@ def test_simultaneous_updates_lose_nothing(old):
     assert old.read_bytes() == b"old++++"
 
 
-@pytest.mark.parametrize("link", [os.link, os.symlink])
+@pytest.mark.parametrize("link", [os.link, pytest.param(os.symlink, marks=posix)])
 def test_a_data_file_under_another_name_is_refused_as_output(old, link):
     link(old, alias := old.with_name("alias"))
     old.with_name("other").write_bytes(b"old")
@@ -104,6 +110,7 @@ def test_a_data_file_under_another_name_is_refused_as_output(old, link):
         refuse_overwriting(alias, ["absent.csv", old])
 
 
+@posix
 def test_a_killed_writers_draft_is_removed_and_a_live_ones_is_not(old):
     killed = (
         "import os, sys; from quadric.atomic import *\nwith replacing(sys.argv[1]): os._exit(9)"
@@ -120,6 +127,7 @@ def test_a_killed_writers_draft_is_removed_and_a_live_ones_is_not(old):
     assert set(old.parent.iterdir()) == {old, others}
 
 
+@posix
 def test_writers_that_tidy_up_at_once_never_fail_each_other(tmp_path, monkeypatch):
     monkeypatch.setattr(os, "fsync", lambda descriptor: None)
 

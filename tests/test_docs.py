@@ -7,6 +7,7 @@ import re
 import shutil
 import subprocess
 import sys
+import sysconfig
 from pathlib import Path
 
 import matplotlib.pyplot as plt
@@ -29,7 +30,7 @@ def pages_with(language, holding=""):
 def beside_the_examples(tmp_path, monkeypatch):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+    monkeypatch.setenv("PATH", sysconfig.get_path("scripts"), prepend=os.pathsep)
     monkeypatch.setenv("MPLBACKEND", "agg")
     yield
     plt.close("all")
@@ -55,6 +56,7 @@ def test_scripts_run(blocks):
 
 
 @pytest.mark.parametrize("blocks", list(pages_with("sh", holding="^quadric ")))
+@pytest.mark.skipif(os.name != "posix", reason="needs a POSIX shell")
 def test_commands_run(blocks):
     result = subprocess.run(["sh", "-ec", "".join(blocks)], capture_output=True, text=True)
     assert result.returncode == 0, result.stderr

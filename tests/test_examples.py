@@ -34,7 +34,9 @@ def test_two_measurements_tell_most_penguins_apart(run):
     assert example["model"].score(example["X"], example["y"]) > 0.93
 
 
-def test_the_three_boundaries_split_the_test_rows_as_scikit_learn_does(run):
+def test_the_three_boundaries_split_the_test_rows_as_scikit_learn_does(run, peer_divisor):
+    if peer_divisor != "ml":
+        pytest.skip("scikit-learn before 1.9 has another divisor than the example")
     example = run("three_boundaries")
     train, rows = example["train"], example["test"][["glu", "bmi"]].to_numpy()
     peers = QuadraticDiscriminantAnalysis(), LinearDiscriminantAnalysis(), NearestCentroid()
@@ -72,6 +74,7 @@ def test_forgetting_finds_the_faults_without_mistaking_the_drift_for_one(run, ca
     assert "Hour 650: pressure" in capsys.readouterr().out
 
 
+@pytest.mark.skipif(os.name != "posix", reason="needs a POSIX shell")
 def test_merged_sites_have_the_moments_of_all_the_rows(tmp_path):
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
     environment = os.environ | {"PATH": path, "MPLBACKEND": "agg"}

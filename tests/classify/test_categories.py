@@ -53,9 +53,9 @@ def same(first, second, X, tolerance=1e-7):
         (q.QuadraticDiscriminant, QuadraticDiscriminantAnalysis),
     ],
 )
-def test_textbook_models_are_those_of_rs_model_matrix(ours, theirs, rng):
+def test_textbook_models_are_those_of_rs_model_matrix(ours, theirs, rng, peer_divisor):
     X, y = table(rng)
-    model, matrix = ours().fit(X, y), model_matrix(X)
+    model, matrix = ours(divisor=peer_divisor).fit(X, y), model_matrix(X)
     assert_allclose(
         model.predict_proba(X), theirs().fit(matrix, y).predict_proba(matrix), atol=1e-9
     )

@@ -2,11 +2,9 @@
 
 import numpy as np
 import pytest
-import sklearn
 from scipy import special
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis, QuadraticDiscriminantAnalysis
 from sklearn.neighbors import NearestCentroid
-from sklearn.utils.fixes import parse_version
 
 import quadric as q
 
@@ -14,7 +12,6 @@ ROWS = [70, 83, 119, 133]
 """R's values below are its probabilities of versicolor for these rows of iris."""
 
 SIZES = np.array([20, 35, 50])
-DIVISOR = "ml" if parse_version(sklearn.__version__).release >= (1, 9) else "unbiased"
 
 
 @pytest.fixture
@@ -36,15 +33,17 @@ def near(values):
     ],
 )
 @pytest.mark.parametrize("priors", [None, [0.2, 0.5, 0.3]])
-def test_probabilities_are_scikit_learns(unequal, ours, theirs, priors):
+def test_probabilities_are_scikit_learns(unequal, ours, theirs, priors, peer_divisor):
     X, y = unequal
     expected = theirs(priors=priors).fit(X, y).predict_proba(X)
-    assert ours(divisor=DIVISOR, priors=priors).fit(X, y).predict_proba(X) == near(expected)
+    assert ours(divisor=peer_divisor, priors=priors).fit(X, y).predict_proba(X) == near(expected)
 
 
-def test_linear_scores_are_scikit_learns_but_for_a_term_common_to_the_classes(unequal):
+def test_linear_scores_are_scikit_learns_but_for_a_term_common_to_the_classes(
+    unequal, peer_divisor
+):
     X, y = unequal
-    ours = q.LinearDiscriminant(divisor=DIVISOR).fit(X, y)
+    ours = q.LinearDiscriminant(divisor=peer_divisor).fit(X, y)
     theirs = LinearDiscriminantAnalysis().fit(X, y)
     # They measure from the mean of the rows, and we from the mean of the class means.
     shift = np.linalg.solve(ours.covariance_, X.mean(axis=0) - theirs.means_.mean(axis=0))
@@ -55,19 +54,21 @@ def test_linear_scores_are_scikit_learns_but_for_a_term_common_to_the_classes(un
 
 
 @pytest.mark.parametrize("kept", [slice(None), slice(65, None)], ids=["equal", "two"])
-def test_linear_scores_are_scikit_learns_for_equal_classes_and_for_two(iris, kept):
+def test_linear_scores_are_scikit_learns_for_equal_classes_and_for_two(iris, kept, peer_divisor):
     X, y = iris[0][kept], iris[1][kept]
-    ours = q.LinearDiscriminant(divisor=DIVISOR).fit(X, y)
+    ours = q.LinearDiscriminant(divisor=peer_divisor).fit(X, y)
     theirs = LinearDiscriminantAnalysis().fit(X, y)
     assert ours.coef_ == near(theirs.coef_)
     assert ours.intercept_ == near(theirs.intercept_)
 
 
 @pytest.mark.parametrize(("first", "constant"), [(0, 4 / 2 * np.log(2 * np.pi)), (20, 0)])
-def test_quadratic_scores_keep_the_constant_that_scikit_learn_drops(unequal, first, constant):
+def test_quadratic_scores_keep_the_constant_that_scikit_learn_drops(
+    unequal, first, constant, peer_divisor
+):
     X, y = unequal[0][first:], unequal[1][first:]
     theirs = QuadraticDiscriminantAnalysis().fit(X, y).decision_function(X)
-    ours = q.QuadraticDiscriminant(divisor=DIVISOR).fit(X, y).decision_function(X)
+    ours = q.QuadraticDiscriminant(divisor=peer_divisor).fit(X, y).decision_function(X)
     assert ours == near(theirs - constant)
 
 

@@ -3,6 +3,7 @@
 import copy
 import multiprocessing
 import pickle
+import sys
 import threading
 import warnings
 
@@ -315,6 +316,7 @@ def test_a_merge_keeps_the_first_sides_forgetting_and_refuses_two_factors(merge,
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 @pytest.mark.parametrize(("owner", "step"), [(Statistics, "of"), (Quadratic, "estimate")])
+@pytest.mark.skipif(sys.platform != "linux", reason="forking is safe only on Linux")
 def test_a_child_that_is_forked_while_another_thread_fits_can_fit(iris, monkeypatch, owner, step):
     X, y = iris
     model = q.QuadraticDiscriminant().partial_fit(X, y).partial_fit(X[:1], y[:1])

@@ -120,6 +120,7 @@ def refit_score(X, y):
 
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+@pytest.mark.skipif(sys.platform != "linux", reason="forking is safe only on Linux")
 def test_a_forked_child_can_fit_and_predict(rng):
     X, y = classes_of(rng, 400_000, 6)
     expected = refit_score(X, y)

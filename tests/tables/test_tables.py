@@ -131,6 +131,7 @@ def test_standard_input_can_be_read_twice(monkeypatch):
         assert_array_equal(next(table.batches()).rows.array, ROWS)
 
 
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")
 def test_a_named_pipe_is_read(read, tmp_path):
     os.mkfifo(pipe := tmp_path / "pipe")
     with ThreadPoolExecutor() as pool:
