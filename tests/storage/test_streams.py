@@ -104,7 +104,7 @@ def test_text_mode_is_refused_with_the_mode_to_use(model, opened):
 
 
 def test_what_is_no_stream_or_a_damaged_one_is_named(model):
-    with pytest.raises(q.InputError, match="NaiveBayes is neither a path nor a file"):
-        q.load(model)
+    with pytest.raises(q.InputError, match=r"bytes object is neither a path .* io\.BytesIO"):
+        q.load(content(model))
     with pytest.raises(q.InputError, match="The stream is damaged or cut short"):
         q.load(io.BytesIO(content(model)[:-50]))

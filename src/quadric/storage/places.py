@@ -47,14 +47,15 @@ def writing(place: Place) -> Iterator[IO[bytes]]:
 
 def _is_path(place: object) -> TypeGuard[AnyPath]:
     # Some open files, such as fsspec's local ones, are also path-like.
-    return isinstance(place, str | bytes | os.PathLike) and not isinstance(place, io.IOBase)
+    return isinstance(place, str | os.PathLike) and not isinstance(place, io.IOBase)
 
 
 def _binary(stream: Any, method: str, mode: str) -> IO[bytes]:
     """`stream`, if it has that method and is not for text."""
     if not hasattr(stream, method):
         raise InputError(
-            f"A {type(stream).__name__} is neither a path nor a file open to {method}."
+            f"A {type(stream).__name__} object is neither a path nor a file open to {method}. "
+            "For a model file in memory, use io.BytesIO."
         )
     if hasattr(stream, "encoding"):
         raise InputError(
