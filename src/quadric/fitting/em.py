@@ -103,7 +103,7 @@ def _completed_moments(
 
     if not known.scatter.correlated:  # EM's limit then has a formula
         return _with_unseen_spread(expected(by_means), weights), notes
-    if known.scatter.rank < math.inf:
+    if known.scatter.factored:
         filled = "The table is too wide for EM, so each gap is fitted as its class's mean."
         return _with_unseen_spread(expected(by_means), weights), [*notes, filled]
     start, enough = known, 0 if tolerance is None else 2 * known.width

@@ -25,6 +25,7 @@ MOST_LISTED = 100_000
 _MOST_NAMED, _MOST_EXPLAINED = 20, 5
 _MOST_START_ROWS, _MOST_START_WORK = 1024, 1 << 28
 _FEW_DISTINCT, _MOST_REPEATS = 20, 4
+_CELLS_PER_CLASS, _MOST_CELLS = 1 << 16, 1 << 19  # in a block, which is best kept in the cache
 _BINS_PER_LOG, _BINS = 20, 1000
 _BIN_LOGS = (np.arange(_BINS) + 0.5) / _BINS_PER_LOG  # each bin's middle
 
@@ -153,7 +154,8 @@ class Screen:
     def _measured(self, batch: Batch) -> Iterator[tuple[int, np.ndarray, np.ndarray, np.ndarray]]:
         """The class, positions, cells and distances of the rows that count, some at a time."""
         places = locate(batch.labels, self.labels)
-        for part, block in batch.rows.host_blocks() if self.bulks else ():
+        cells = min(len(self.bulks) * max(_CELLS_PER_CLASS, 256 * batch.rows.width), _MOST_CELLS)
+        for part, block in batch.rows.host_blocks(cells) if self.bulks else ():
             for code, index in _counting_by_class(batch, part):
                 if (k := int(places[code])) in self.bulks:
                     rows = block if len(index) == len(block) else block[index]

@@ -36,6 +36,7 @@ class Choice:
         categories: The positions among them of the categories.
         only_words: Those categories that were judged so on rows without a number.
         group: The name of the column whose values are held out whole, if there is one.
+        identifier: The column whose values name the rows, if one does.
     """
 
     def __init__(self, sources: Sequence[Source], options: Options, notes: Notes) -> None:
@@ -65,10 +66,9 @@ class Choice:
         else:
             self.categories = sorted(options.categories)
         self.only_words = {i for i, at in enumerate(chosen) if self._has_only_words(at)}
+        self.identifier = self._identifier()
 
-    @cached
-    def identifier(self) -> str | None:
-        """The column whose values name the rows, if one does."""
+    def _identifier(self) -> str | None:
         features = set(self.features)
         unused = (at for at in self._spare if self._names[at] not in features)
         found = [*filter(self._names_each_row, unused)]

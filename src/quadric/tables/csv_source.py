@@ -44,6 +44,7 @@ class CsvSource(Source):
         self.types = [pa.string()] * len(self.header)
         self._take_sample([row for row in top[first:] if any(row)], whole)
         self._spelling = options.spelling.as_in(zip(*self.sample, strict=True), self._separator)
+        self._gaps = self._plain_gaps()
 
         lines = text.splitlines(keepends=True)
         self._first_line = records[first].line if first < len(records) else len(lines) + 1
@@ -111,8 +112,7 @@ class CsvSource(Source):
             self._leave_out(record, "a footer or totals")
         return block.before(found[-1][0]) if found else block
 
-    @cached
-    def _gaps(self) -> list[str]:
+    def _plain_gaps(self) -> list[str]:
         """The gaps that a plain reading knows. Arrow spends a kilobyte on each, for each column."""
         if len(self.header) < _WIDE:
             return self._spelling.gaps

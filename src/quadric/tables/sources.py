@@ -53,7 +53,7 @@ class Source(ABC):
     size: int  # in bytes
     header: list[str]  # "" where a column has no name
     types: list[pa.DataType]  # of the columns' values, as the file stores them
-    sample: list[list[str]]  # the first rows, as tidy text
+    sample: list[list[str]]  # the first rows, as tidy text, until the columns are chosen
     has_header = True  # or else the names are made up
     may_have_totals = False  # in its last row
     declared: Collection[int] = ()  # the columns that the file itself calls categories

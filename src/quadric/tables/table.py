@@ -63,6 +63,7 @@ class Table:
         names: The features.
         target: The column of labels, if there is one.
         group: The column that `Batch.groups` comes from, if there is one.
+        identifier: The column whose values name the rows, if one does.
         levels: Those of each category that have been read so far, up to a great many.
         notes: Sentences for the user, complete after one pass.
         progress: The share of the current pass that has been read, from 0 to 1.
@@ -78,7 +79,9 @@ class Table:
         self.relabel: Callable[[np.ndarray], np.ndarray] = lambda labels: labels
         self.watch: Callable[[int, float], None] = lambda passes, progress: None
 
-        self._choice = choice = Choice(sources, options, notes)
+        choice = Choice(sources, options, notes)
+        sources[0].sample.clear()  # a million texts, if the table is very wide
+        self.identifier, self._only_words = choice.identifier, choice.only_words
         self.names, self.group = tuple(choice.features), choice.group
         self._categories = [at for at in choice.categories if at < len(self.names)]
         self.levels: dict[int, set[str]] = {at: set() for at in self._categories}
@@ -86,11 +89,6 @@ class Table:
         self._numeric = [self.names[at] for at in self._numbers] + _given(self._weight)
         others = [self.names[at] for at in self._categories] + _given(self.target, self.group)
         self._positions = [positions(each, self._numeric + others) for each in sources]
-
-    @property
-    def identifier(self) -> str | None:
-        """The column whose values name the rows, if one does."""
-        return self._choice.identifier
 
     def fold(self, function: Callable[[Batch], Any]) -> Any:
         """The table as a source for the core: `function` of each batch, added up in order."""
@@ -189,7 +187,7 @@ class Table:
             levels[at], array[:, at] = self._levels(column)
             if len(self.levels[at]) < _MOST_REMEMBERED_LEVELS:
                 self.levels[at].update(levels[at])
-            if at in self._choice.only_words:
+            if at in self._only_words:
                 check_words(source.name, self.names[at], levels[at])
         return Rows(array.shape, array, names=self.names, levels=levels)
 
