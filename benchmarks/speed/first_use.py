@@ -9,6 +9,7 @@ Each time is the best of the repeats, and the peer's is that of its fastest solv
 """
 
 import argparse
+import compileall
 import os
 import subprocess
 import sys
@@ -19,6 +20,8 @@ from typing import NamedTuple
 import numpy as np
 from jobs import make_rows
 from timing import duration
+
+import quadric
 
 SCRIPT = """
 import sys, time, numpy as np
@@ -104,6 +107,7 @@ def main():
     parser.add_argument("--only", nargs="+", choices=MODELS, default=list(MODELS))
     options = parser.parse_args()
     os.environ.update(dict.fromkeys(LIMITS, str(options.threads)))
+    compileall.compile_dir(quadric.__path__[0], quiet=1)  # as installing does
     print(
         "| Model | Rows × features, classes | scikit-learn | After installing | New process "
         "| Warm | Script |\n|---|---|---|---|---|---|---|"
