@@ -35,6 +35,7 @@ nav:
       - alarms.md
       - plots.md
       - clusters.md
+      - export.md
       - examples.md
       - switching.md
   - Reference:

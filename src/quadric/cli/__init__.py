@@ -21,6 +21,7 @@ from quadric import __version__
 from quadric.cli import (
     estimate,
     evaluate,
+    export,
     fit,
     merge,
     predict,
@@ -44,6 +45,7 @@ _COMMANDS = [
     show.show,
     summary.summary,
     report.report,
+    export.export,
 ]
 
 
