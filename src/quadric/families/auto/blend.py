@@ -24,6 +24,7 @@ MOST_ROWS = 3000
 _TAIL_HANDICAPS = (0, 1, 2)  # a light tail must earn its confidence
 _LEAST_REAL_SHARE, _UNTESTED_TAIL = 0.25, 1.5  # a blend of stand-ins must be the more cautious
 _WEIGHT_PENALTY, _BIAS_PENALTY = 0.015, 1.5
+_FEW_ROWS = 6  # below about this many, the error of a class's mean rules its bias
 _BLEND_HANDICAP = 3.0  # about what fitting the weights gains by chance over a single member
 
 
@@ -59,13 +60,13 @@ class Blend(NamedTuple):
 
 
 def learn(
-    rows: HeldOut, stand_ins: HeldOut, earlier: PastLoss, usable: np.ndarray
+    rows: HeldOut, stand_ins: HeldOut, earlier: PastLoss, usable: np.ndarray, count: np.ndarray
 ) -> tuple[Blend, PastLoss]:
     """The best blend of the `usable` members (E,), and the `earlier` loss plus that of the `rows`.
 
-    The last member is the levels' frequencies, and the others are Gaussian.
-    The `stand_ins` help to choose the weights. But they know nothing of odd rows, so they
-    have no say in the tail, and they are not remembered.
+    The last member is the levels' frequencies, and the others are Gaussian. The classes have
+    `count` (K,) observations. The `stand_ins` help to choose the weights. But they know nothing of
+    odd rows, so they have no say in the tail, and they are not remembered.
     """
     real = earlier.with_means_of(rows)
     both = real.with_means_of(stand_ins)
@@ -73,7 +74,7 @@ def learn(
     entropy = real_entropy = cross_entropy(rows + stand_ins, both, share)
     if len(stand_ins.truth):
         real_entropy = cross_entropy(rows, both, share)
-    minima = _minimum_for_each_tail(earlier.counting(share), entropy, usable)
+    minima = _minimum_for_each_tail(earlier.counting(share), entropy, usable, count)
     values = [each.objective._replace(entropy=real_entropy).value(each.point) for each in minima]
     best = minima[np.add(values, _TAIL_HANDICAPS).argmin()]
     likeliest = int(np.where(usable, both.fits, -np.inf)[:-1].argmax())
@@ -91,11 +92,13 @@ def cross_entropy(rows: HeldOut, whole: PastLoss, share: float) -> CrossEntropy:
 
 
 def _minimum_for_each_tail(
-    past: PastLoss, entropy: CrossEntropy, usable: np.ndarray
+    past: PastLoss, entropy: CrossEntropy, usable: np.ndarray, count: np.ndarray
 ) -> list[Minimum]:
     """Of the penalised loss. Each search starts where the last one ended."""
     members, biases = len(usable), past.slope.shape[1] - len(usable)
-    penalty = 2 * np.diag(np.repeat([_WEIGHT_PENALTY, _BIAS_PENALTY], [members, biases]))
+    # A mean of m rows shifts all its class's scores by a chance amount that goes as 1 / m.
+    on_biases = _BIAS_PENALTY / (1 + (_FEW_ROWS / np.maximum(count[:biases], 1)) ** 2)
+    penalty = 2 * np.diag(np.append(np.full(members, _WEIGHT_PENALTY), on_biases))
     allowed = np.concatenate([usable, np.ones(biases, bool)])
     point, minima = np.concatenate([usable * 2 / usable.sum(), np.zeros(biases)]), []
     for t, tail in enumerate(TAILS):

@@ -16,7 +16,7 @@ from quadric.estimation.copies import Observations, distinct
 from quadric.families.auto.blend import Blend, learn
 from quadric.families.auto.cross_entropy import HeldOut
 from quadric.families.auto.members import MEMBER_COUNT, Members
-from quadric.families.auto.past_loss import MOST_BIASED_CLASSES, PastLoss
+from quadric.families.auto.past_loss import PastLoss
 from quadric.families.auto.scoring import fold_by_fold, row_by_row
 from quadric.families.auto.stand_ins import stand_ins
 from quadric.families.folds import folds_of_groups, folds_of_rows, gaps_flatter, has_groups
@@ -52,19 +52,26 @@ def blended(
     members: Members, priors: np.ndarray, rows: HeldOut, drawn: HeldOut, earlier: PastLoss
 ) -> tuple[Blend, PastLoss]:
     """`learn`, or a cautious blend unless rows of two classes have been held out."""
-    classes = blended_classes(earlier, rows + drawn, priors)
-    if not len(classes):
+    count = members.scaled.count
+    rivals = rival_priors(earlier, rows + drawn, priors, count)
+    if not len(classes := np.flatnonzero(rivals)):
         return members.cautious_blend(), earlier
-    return learn(rows.among(classes, priors), drawn.among(classes, priors), earlier, members.usable)
+    rows, drawn = rows.among(classes, rivals), drawn.among(classes, rivals)
+    return learn(rows, drawn, earlier, members.usable, count)
 
 
-def blended_classes(earlier: PastLoss, rows: HeldOut, priors: np.ndarray) -> np.ndarray:
-    """The classes that a blend is learned among: none, unless rows of two have been held out."""
-    scored = (earlier.scored + rows.class_totals(len(priors))) * priors
+def rival_priors(
+    earlier: PastLoss, rows: HeldOut, priors: np.ndarray, count: np.ndarray
+) -> np.ndarray:
+    """The priors (K,) that a blend is learned under: all 0, unless two classes have held-out rows.
+
+    A class without such rows takes part, so that the others' can object if it attracts them. But
+    it is only ever told to lower its bias, so it claims no more than one observation's share.
+    """
+    scored = (earlier.scored + rows.class_totals(len(priors))) * priors > 0
     if np.count_nonzero(scored) < 2:
-        return np.empty(0, int)
-    # A class without rows here would only ever be told to lower its bias.
-    return np.flatnonzero(scored if len(priors) <= MOST_BIASED_CLASSES else priors)
+        return np.zeros(len(priors))
+    return np.where(scored, priors, np.minimum(priors, 1 / count.sum()))
 
 
 def observations(model: Seen) -> Observations | None:

@@ -22,7 +22,9 @@ def from_version_1(blend: Record | None, lessons: Record | None, moments: ClassM
         loss = _loss(lessons).over(moments.labels)
         loss = replace(loss, scored=observations * (support / observations.sum()))
         none = HeldOut.none(MEMBER_COUNT, 2)
-        implied = learn(none, none, loss, np.append(usable_members(moments.scatter), False))[0]
+        usable = np.append(usable_members(moments.scatter), False)
+        # Version 1 penalised every class's bias as that of a large one.
+        implied = learn(none, none, loss, usable, np.full(len(observations), np.inf))[0]
         loss = loss.counting(max(1, numbers(lessons, "rows", (), least=0) / MOST_ROWS))
     loss = replace(loss, weight=moments.count, observations=observations, filled=observations)
     return {"blend": implied.saved() | (blend or {}), "loss": loss.saved(), "guarded": False}

@@ -16,7 +16,7 @@ from quadric.data.batch import Batch
 from quadric.estimation.copies import Observations
 from quadric.families.auto.blend import MOST_ROWS, cross_entropy, to_second_order
 from quadric.families.auto.cross_entropy import HeldOut
-from quadric.families.auto.learning import blended_classes, counted, observations
+from quadric.families.auto.learning import counted, observations, rival_priors
 from quadric.families.auto.members import MEMBERS, Members
 from quadric.families.auto.newton import Objective, minimise
 from quadric.families.auto.past_loss import TAILS, PastLoss
@@ -78,12 +78,12 @@ def learned(
     loss = loss.counting(past.share_met(members.scaled.count))
     worth = model.priors * members.scaled.total * new / np.maximum(moments.count, 1e-300)
     rows = _scored(members, sample, worth)
-    classes = blended_classes(loss, rows, model.priors)
-    if not len(classes):
+    rivals = rival_priors(loss, rows, model.priors, members.scaled.count)
+    if not len(classes := np.flatnonzero(rivals)):
         return members, _cautious_blend(members), loss
     # Earlier rows never met a new class, so they could not object to any bias in its favour.
     unmet = loss.scored.any() and (past.weight[classes] == 0).any()
-    return members, *_learn(rows, classes, model.priors, loss, members.usable, biased=not unmet)
+    return members, *_learn(rows, classes, rivals, loss, members.usable, biased=not unmet)
 
 
 def _scored(members: FlexibleMembers, sample: Observations | None, worth: np.ndarray) -> HeldOut:
