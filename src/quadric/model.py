@@ -20,6 +20,7 @@ from quadric.decide.decider import Decider
 from quadric.decide.decisions import Decisions, class_costs, class_priors, spare_label
 from quadric.decide.explanations import Explanation, explain, rivals
 from quadric.decide.projection import Projection
+from quadric.decide.rule import Rule
 from quadric.errors import InputError
 from quadric.estimation.frequencies import Frequencies
 from quadric.families import family_named
@@ -27,6 +28,7 @@ from quadric.families.base import Family
 from quadric.lazy import cached
 from quadric.learner import Coded, Learner
 from quadric.moments.statistics import Statistics
+from quadric.recursive.rule import RecursiveRule
 from quadric.saved import Record
 
 _BY_PROBABILITY = Decisions()
@@ -111,9 +113,7 @@ class Model(Learner):
     @cached
     def priors(self) -> np.ndarray:
         """The classes' prior probabilities, (K,)."""
-        given = self.decisions.priors
-        priors = self.family.default_priors if given is None else given
-        return class_priors(priors, self.labels, self.moments.count)
+        return class_priors(self._given_priors, self.labels, self.moments.count)
 
     @cached
     def frequencies(self) -> Frequencies:
@@ -135,6 +135,16 @@ class Model(Learner):
             self.encoding if self.schema.categories else None,
         )
         return replace(rule, encoding=encoding, costs=costs, reject=self.decisions.reject)
+
+    def recursive_rule(self, now: Model) -> RecursiveRule | None:
+        """The `rule` made to follow further rows, from the counts and means that are `now`."""
+        rule = self.rule
+        if not isinstance(rule, Rule) or rule.level_scores:
+            return None
+        if (recursion := self.family.recursion(self, rule)) is None:
+            return None
+        fixed_priors = None if self._given_priors is None else self.priors
+        return RecursiveRule(rule, recursion, now.scaled, fixed_priors, self.fading)
 
     @cached
     def outcomes(self) -> np.ndarray:
@@ -218,3 +228,9 @@ class Model(Learner):
             record["priors"], record["costs"], record["reject"], record.get("undecided")
         )
         return cls(family, decisions=decisions)._holding(record, statistics)
+
+    @property
+    def _given_priors(self) -> Any:
+        """None for the classes' frequencies."""
+        given = self.decisions.priors
+        return self.family.default_priors if given is None else given

@@ -7,7 +7,8 @@ from typing import Generic, TypeVar
 import numpy as np
 
 from quadric.data.batch import Batch
-from quadric.data.rows import Rows
+from quadric.data.rows import Data, Rows
+from quadric.data.schema import Schema
 
 State = TypeVar("State")
 
@@ -52,3 +53,20 @@ class RowBuffer(Generic[State]):
             state = self._learn(state, batch)
             self._learned = state, done + len(waiting)
         return state
+
+
+def plain_row(schema: Schema, X: Data) -> np.ndarray | None:
+    """The cells of a table of one row, unless it has a new level."""
+    if type(X) is np.ndarray and X.dtype.char == "d" and not schema.categories:
+        return X[0]
+    rows = schema.rows(X)
+    return None if rows.levels and schema.notes_on(rows) else rows.on_host(0, 1)[0]
+
+
+def span_of(batch: Batch, start: int, stop: int) -> Batch:
+    """Consecutive rows of a batch, in host memory."""
+    rows, span = batch.rows, slice(start, stop)
+    array = rows.on_host(start, stop)
+    cells = Rows(array.shape, array, names=rows.names, first=rows.first + start, levels=rows.levels)
+    weights = None if batch.weights is None else batch.weights[span]
+    return Batch(cells, batch.labels, batch.codes[span], weights)

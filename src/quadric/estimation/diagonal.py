@@ -16,10 +16,27 @@ def naive_variances(scatter: np.ndarray, count: np.ndarray, common: np.ndarray) 
     return (scatter + flat * np.where(common > NEGLIGIBLE, common, 1.0)) / (count + flat)
 
 
+def own_variances(scatter: np.ndarray, count: np.ndarray) -> np.ndarray:
+    """`naive_variances` for all classes' scatters (…, K, live) and counts (…, K, 1)."""
+    variances = scatter / np.maximum(count, 1e-300)
+    if np.minimum.reduce(variances, axis=None, initial=1.0) > NEGLIGIBLE:
+        return variances
+    common = scatter.sum(axis=-2, keepdims=True) / count.sum(axis=-2, keepdims=True)
+    return naive_variances(scatter, count, common)
+
+
+def one_variance(scale: np.ndarray, scatter: np.ndarray, count: np.ndarray) -> np.ndarray:
+    """(…, 1, live): tr(W) / (N d) in the user's units; the mean of D if no class has any spread."""
+    squares = scale**2
+    trace = np.add.reduce(scatter @ squares[:, None], axis=-2, keepdims=True)
+    total = np.where(trace > 0, trace / np.add.reduce(count, axis=-2, keepdims=True), squares.sum())
+    return total / (max(len(scale), 1) * squares)
+
+
 def naive(scaled: ScaledMoments) -> Estimate:
     """A variance for each class and feature."""
     scatter, count = scaled.scatters(), scaled.count[:, None]
-    variances = naive_variances(scatter, count, scaled.within / scaled.total)
+    variances = own_variances(scatter, count)
     flat = (scatter <= NEGLIGIBLE * count) & (count > 0)
     notes = tuple(
         f'Class "{scaled.moments.labels[k]}" has no spread in '
@@ -31,16 +48,8 @@ def naive(scaled: ScaledMoments) -> Estimate:
 
 def nearest(scaled: ScaledMoments) -> Estimate:
     """One variance for all classes and features, in the user's units."""
-    return Estimate(
-        independent(scaled, _common_variance(scaled) / scaled.scale[None] ** 2), scaled.count
-    )
-
-
-def _common_variance(scaled: ScaledMoments) -> float:
-    """tr(W) / (N d) in the user's units; the mean of D if no class has any spread."""
-    squares = scaled.scale**2
-    trace = float(scaled.within @ squares)
-    return (trace / scaled.total if trace > 0 else float(squares.sum())) / max(scaled.width, 1)
+    variances = one_variance(scaled.scale, scaled.scatters(), scaled.count[:, None])
+    return Estimate(independent(scaled, variances), scaled.count)
 
 
 def independent(scaled: ScaledMoments, variances: np.ndarray) -> Densities:

@@ -16,6 +16,13 @@ from quadric.moments.classwise import TOO_LARGE, ClassMoments
 _FORGOTTEN = 1e-145  # a deviation so small that its square is about to underflow
 
 
+def squared_scale(
+    within: np.ndarray, variance: np.ndarray, freedom: np.ndarray | float
+) -> np.ndarray:
+    """The diagonal of D, from that of the pooled scatter and the total variance."""
+    return (within + variance) / (freedom + 1)
+
+
 class ScaledMoments:
     """The live features (not constant or `unused`), each divided by its `scale`, so that D = I.
 
@@ -60,7 +67,7 @@ class ScaledMoments:
         if unused is not None:
             self.live &= ~unused
         self.width = int(np.count_nonzero(self.live))
-        self.scale = np.sqrt((within + variance)[self.live] / (self.total_freedom + 1))
+        self.scale = np.sqrt(squared_scale(within, variance, self.total_freedom)[self.live])
         self.apart = apart[:, self.live] / self.scale
 
     @cached
@@ -77,6 +84,11 @@ class ScaledMoments:
     def has_rows_enough(self) -> bool:
         """Whether W could have full rank. Heavy weights do not make up for a factor of few rows."""
         return min(self.total_freedom, self.moments.scatter.rank) >= self.width
+
+    @property
+    def has_plain_weights(self) -> bool:
+        """Whether the weights were not raised, so that one more row adds 1 to a `count`."""
+        return self.weight_scale < 1 + 1e-12
 
     @cached
     def eigenvalues(self) -> np.ndarray:

@@ -15,16 +15,18 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 
 from quadric.data.batch import Batch
-from quadric.data.buffer import RowBuffer
+from quadric.data.buffer import plain_row
 from quadric.data.device import beside
 from quadric.data.discovery import discover
 from quadric.data.frames import as_frame
 from quadric.data.labels import encode
 from quadric.data.rows import Data, Rows
+from quadric.data.schema import Schema
 from quadric.errors import InputError, QuadricWarning
 from quadric.export.convertible import Convertible
 from quadric.imputation import Imputation
 from quadric.learner import Core, Learner
+from quadric.stream import Stream
 
 
 class GaussianEstimator(Convertible, BaseEstimator, Generic[Core]):
@@ -34,8 +36,7 @@ class GaussianEstimator(Convertible, BaseEstimator, Generic[Core]):
     """The core that the class's default parameters give."""
 
     _model: Core | None = None
-    _buffer: RowBuffer[Core] | None = None
-    _codes: dict[object, int]
+    _stream: Stream[Core] | None = None
     categorical: Any
 
     @classmethod
@@ -54,14 +55,12 @@ class GaussianEstimator(Convertible, BaseEstimator, Generic[Core]):
     @property
     def model_(self) -> Core:
         """The fitted core, which engines, plots and model files work with."""
-        if self._model is None:
-            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
-        return buffer.state if (buffer := self._buffer) else self._model
+        return stream.model if (stream := self._stream) else self._fitted
 
     @property
     def n_features_in_(self) -> int:
         """The number of columns that the model uses."""
-        return self.model_.schema.width
+        return self._fitted.schema.width
 
     @property
     def feature_names_in_(self) -> np.ndarray:
@@ -107,8 +106,15 @@ class GaussianEstimator(Convertible, BaseEstimator, Generic[Core]):
             warnings.warn(note, QuadricWarning, stacklevel=4)
         return self._holding(model)
 
-    def _holding(self, model: Core, buffer: RowBuffer[Core] | None = None) -> Self:
-        self.__dict__.update(_model=model, _buffer=buffer)
+    @property
+    def _fitted(self) -> Core:
+        """The core without any queued rows. Those change neither its columns nor its classes."""
+        if self._model is None:
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+        return self._model
+
+    def _holding(self, model: Core, stream: Stream[Core] | None = None) -> Self:
+        self.__dict__.update(_model=model, _stream=stream)
         return self
 
     def _fit(self, X: Data, y: Data, weights: Data, groups: Data = None) -> Self:
@@ -119,7 +125,7 @@ class GaussianEstimator(Convertible, BaseEstimator, Generic[Core]):
     ) -> Core:
         """The model of a first table, which settles the columns."""
         group = groups if isinstance(groups, str) else getattr(groups, "name", None)
-        schema, notes = discover(_two_dimensional(X), self.categorical, group)
+        schema, notes = self._discovered(X, group)
         model = fit(
             Batch.of(schema.rows(X), y, weights, group_cells(X, groups)),
             getattr(y, "name", None),
@@ -127,34 +133,39 @@ class GaussianEstimator(Convertible, BaseEstimator, Generic[Core]):
         )
         return replace(model, remarks=(*notes, *model.remarks)) if notes else model
 
+    def _discovered(self, X: Data, group: object) -> tuple[Schema, list[str]]:
+        return discover(_two_dimensional(X), self.categorical, group)
+
     def _learn(
         self, X: Data, y: Data, weights: Data, classes: Data = None, groups: Data = None
     ) -> Self:
         if weights is None and groups is None and self._queued(X, y, classes):
             return self
         if self._model is None:
-            model = self._first(self.blank.start, X, y, weights, groups)
+            stream = Stream(self._first(self.blank.start, X, y, weights, groups))
         else:
-            model = self.model_.learn(self._batch(X, y, weights, groups))
-            for note in model.outgrown:
-                if note not in self._model.outgrown:
-                    warnings.warn(note, QuadricWarning, stacklevel=3)
-        model = model if classes is None else model.expecting(encode(classes)[0])
-        if model.schema.categories:  # a row may bring a new level
-            return self._holding(model)
-        self._codes = {label: code for code, label in enumerate(model.labels.tolist())}
-        return self._holding(
-            model, RowBuffer(model, type(model).learn, model.labels, model.schema.width)
-        )
+            stream = (self._stream or Stream(self._model)).learn(self._batch(X, y, weights, groups))
+        return self._streaming(stream if classes is None else stream.expecting(encode(classes)[0]))
+
+    def _streaming(self, stream: Stream[Core]) -> Self:
+        """Finish learning more rows, and warn if they call for a new fit."""
+        for note in stream.model.outgrown if self._model else ():
+            if note not in self._fitted.outgrown:
+                warnings.warn(note, QuadricWarning, stacklevel=4)
+        return self._holding(stream.model, stream)
 
     def _queued(self, X: Data, y: Data, classes: Data) -> bool:
         """Queue a single plain row of a known class, and say whether that could be done."""
-        if not self._buffer or type(X) is not np.ndarray or X.shape[:1] != (1,) or type(y) is str:
+        if not (stream := self._stream) or type(y) is str:
             return False
         try:
+            if len(X) != 1:
+                return False
             (label,) = (0,) if y is None else y.tolist() if type(y) is np.ndarray else y
-            known = classes is None or self._codes.keys() >= set(classes)
-            return known and self._buffer.takes(X[0], self._codes[label])
+            if not (classes is None or stream.codes.keys() >= set(classes)):
+                return False
+            row = plain_row(self._fitted.schema, _two_dimensional(X))
+            return row is not None and stream.takes(row, stream.codes[label])
         except (KeyError, TypeError, ValueError):
             return False
 
@@ -163,12 +174,12 @@ class GaussianEstimator(Convertible, BaseEstimator, Generic[Core]):
 
     def _batch(self, X: Data, y: Data, weights: Data, groups: Data = None) -> Batch:
         """Rows to learn or to take back."""
-        rows = self.model_.schema.rows(_two_dimensional(X))
+        rows = self._fitted.schema.rows(_two_dimensional(X))
         return Batch.of(rows, y, weights, group_cells(X, groups))
 
     def _rows(self, X: Data) -> Rows:
         """Rows to score."""
-        schema = self.model_.schema
+        schema = self._fitted.schema
         rows = schema.rows(_two_dimensional(X))
         for note in schema.notes_on(rows) if rows.levels else ():
             warnings.warn(note, QuadricWarning, stacklevel=3)
@@ -188,7 +199,7 @@ class GaussianEstimator(Convertible, BaseEstimator, Generic[Core]):
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy or pickle has learned the queued rows, and holds none."""
-        state = {k: v for k, v in super().__getstate__().items() if k not in ("_buffer", "_codes")}
+        state = {k: v for k, v in super().__getstate__().items() if k != "_stream"}
         return state if self._model is None else state | {"_model": self.model_}
 
     def __sklearn_is_fitted__(self) -> bool:

@@ -8,18 +8,21 @@ import numpy as np
 from sklearn.base import ClassifierMixin, clone
 from sklearn.utils import column_or_1d
 
+from quadric import prequential
 from quadric.analysis.held_out import leave_one_out
 from quadric.analysis.importances import importances
 from quadric.analysis.summary import Summary
 from quadric.data.batch import Batch
-from quadric.data.device import Array, beside, device_of, to_host
+from quadric.data.device import HOST, Array, beside, device_of, to_host
 from quadric.data.labels import locate, position
-from quadric.data.rows import Data
+from quadric.data.rows import Data, Rows
 from quadric.decide.boundary import Quadric
+from quadric.decide.decider import Decider
 from quadric.decide.explanations import Explanation
 from quadric.errors import InputError
 from quadric.estimators.base import GaussianEstimator
 from quadric.model import Model
+from quadric.stream import Stream
 
 
 class GaussianClassifier(ClassifierMixin, GaussianEstimator[Model]):
@@ -82,36 +85,55 @@ class GaussianClassifier(ClassifierMixin, GaussianEstimator[Model]):
         """
         return self._learn(X, _labels(y), sample_weight, classes, groups)
 
+    def predict_then_learn(self, X: Data, y: Data) -> Array:
+        """Each row's probabilities, (n, K), from just before it is learned.
+
+        It equals `predict_proba` and `partial_fit` for each row in turn. The columns are the
+        `classes_` at the end. A class has probability 0 until its first row has been learned, and
+        an unfitted model's first row gets equal probabilities.
+        """
+        if self._model is None:
+            batch = Batch.of(self._discovered(X, None)[0].rows(X), _labels(y))
+            outcome = prequential.from_blank(self.blank, batch, getattr(y, "name", None))
+        elif self._stream is None:
+            outcome = prequential.from_fit(self._model, self._batch(X, _labels(y), None))
+        else:
+            outcome = prequential.from_stream(self._stream, self._batch(X, _labels(y), None))
+        probabilities, stream = outcome
+        self._streaming(stream)
+        return beside(X, probabilities)
+
     def unlearn(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
         """Remove rows that were learned, in place. If that cannot be done, nothing changes."""
         return self._unlearn(X, _labels(y), sample_weight)
 
     def predict(self, X: Data) -> Array:
         """The most probable label of each row, (n,); with `costs`, the one of least risk."""
-        model = self.model_
-        return device_of(X).pick(model.typed_outcomes, model.rule.choices(self._rows(X)))
+        rows, outcomes = self._rows(X), self._fitted.typed_outcomes
+        return device_of(X).pick(outcomes, self._decider(rows).choices(rows))
 
     def predict_proba(self, X: Data) -> Array:
         """Probabilities, (n, K), in the order of `classes_`."""
-        return beside(X, self.model_.rule.probabilities(self._rows(X)))
+        rows = self._rows(X)
+        return beside(X, self._decider(rows).probabilities(rows))
 
     def predict_log_proba(self, X: Data) -> Array:
         """Log probabilities, (n, K), right also where the probabilities underflow."""
-        return beside(X, self.model_.rule.log_probabilities(self._rows(X)))
+        rows = self._rows(X)
+        return beside(X, self._decider(rows).log_probabilities(rows))
 
     def decision_function(self, X: Data) -> Array:
         """Scores, (n, K), whose largest is the most probable class; for two, their difference."""
-        rule, rows = self.model_.rule, self._rows(X)
+        rule, rows = self._rule, self._rows(X)
         if len(rule.priors) == 2:
             return beside(X, rule.applied(rows, lambda scores, *_: scores[1, :] - scores[0, :]))
         return beside(X, rule.scores(rows))
 
     def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
         """The share of labelled rows that are predicted right."""
-        model = self.model_
         batch = Batch.of(self._rows(X), _labels(y), sample_weight)
-        truth = locate(batch.labels, model.labels)[batch.codes]
-        right = to_host(model.rule.choices(batch.rows)) == truth
+        truth = locate(batch.labels, self.classes_)[batch.codes]
+        right = to_host(self._decider(batch.rows).choices(batch.rows)) == truth
         return float(np.average(right, weights=batch.weights))
 
     def leave_one_out(
@@ -158,7 +180,7 @@ class GaussianClassifier(ClassifierMixin, GaussianEstimator[Model]):
     @property
     def classes_(self) -> np.ndarray:
         """The labels, (K,), sorted."""
-        return self.model_.labels
+        return self._fitted.labels
 
     @property
     def class_count_(self) -> np.ndarray:
@@ -179,6 +201,18 @@ class GaussianClassifier(ClassifierMixin, GaussianEstimator[Model]):
     def means_(self) -> np.ndarray:
         """The class means, (K, d)."""
         return self.model_.scaled.centres.copy()
+
+    @property
+    def _rule(self) -> Decider:
+        """The rule of all the rows so far."""
+        if stream := self._stream:
+            stream.bring_up_to_date()
+        return self.model_.rule
+
+    def _decider(self, rows: Rows) -> Decider | Stream[Model]:
+        """A stream answers for a single row without estimating its model afresh."""
+        stream = self._stream
+        return stream if stream and rows.length == 1 and rows.device is HOST else self._rule
 
 
 def _labels(y: Data) -> Data:

@@ -24,6 +24,7 @@ from quadric.families.closed_form import in_closed_form
 from quadric.families.training import Seen, Training
 from quadric.moments import ClassMoments
 from quadric.moments.statistics import Needs
+from quadric.recursive.base import Recursion
 from quadric.saved import Record
 
 
@@ -44,6 +45,8 @@ class Family(ABC):
     """Whether `held_out` takes out one of a row's copies only, as the textbooks do."""
     most_refits: ClassVar[int] = 200
     """Up to this many groups are held out one by one, where a fit is cheap."""
+    scheduled: ClassVar[bool] = False
+    """Whether a loop over single rows makes the rule afresh on a schedule only."""
 
     @abstractmethod
     def estimate(self, scaled: ScaledMoments) -> Estimate:
@@ -67,6 +70,10 @@ class Family(ABC):
         return Rule(
             model.estimate.densities, model.priors, level_scores=model.frequencies.log_tables
         )
+
+    def recursion(self, model: Training, rule: Rule) -> Recursion | None:
+        """How the `rule`'s covariances follow further rows, if they can without a new estimate."""
+        return None
 
     def notes(self, model: Training) -> list[str]:
         """What the user should know about the fit."""
@@ -120,6 +127,10 @@ class Family(ABC):
 
     def settled(self, model: Training) -> Self:
         """The family with all that it learns from the model's sample, which is never saved."""
+        return self
+
+    def with_blend_of(self, settled: Self) -> Self:
+        """The family with what another has learned from its sample, if that saves learning it."""
         return self
 
     def after(self, fading: float) -> Self:

@@ -9,10 +9,11 @@ import numpy as np
 from quadric.covariance import FullCovariance, FullScatter
 from quadric.covariance.linalg import whiten_if_regular
 from quadric.decide.decider import Decider
+from quadric.decide.rule import Rule
 from quadric.densities import Densities
 from quadric.errors import InputError
-from quadric.estimation.evidence import best_on_grid, diagonal_rows, log_evidence
-from quadric.estimation.flags import own_floor
+from quadric.estimation.evidence import diagonal_rows, pull_of_other_classes
+from quadric.estimation.flags import has_flags, own_floor
 from quadric.estimation.left_out import Downdate, LeftOut
 from quadric.estimation.regularised import Estimate, Regularisation, regularised
 from quadric.estimation.scaled import ScaledMoments
@@ -20,6 +21,10 @@ from quadric.families.base import Family
 from quadric.families.training import Training
 from quadric.inference import NormalWishart
 from quadric.moments import ClassMoments, Moments
+from quadric.recursive import refactorised
+from quadric.recursive.base import Recursion
+from quadric.recursive.rank_one import RankOne
+from quadric.recursive.refactorised import Refactorised
 from quadric.saved import Record
 
 
@@ -46,6 +51,17 @@ class Bayesian(Family):
 
     def rule(self, model: Training) -> Decider:
         return replace(super().rule(model), densities=self._predictive(model).densities)
+
+    def recursion(self, model: Training, rule: Rule) -> Recursion | None:
+        scaled, prior = model.scaled, self.prior
+        if prior is None:
+            floored = self.guarded and has_flags(scaled)
+            return Refactorised.of(scaled, refactorised.under_other_classes, floored)
+        if not isinstance(prior, NormalWishart):
+            return RankOne.of(scaled, model.estimate, 0.0)
+        if model.fading < 1 or not prior.strength:  # a prior does not fade with the rows
+            return None
+        return RankOne.of(scaled, model.estimate, 0.0, prior.strength)
 
     def left_out(self, model: Training) -> Callable[[LeftOut], tuple[np.ndarray, np.ndarray]]:
         return Downdate.of(model.scaled, self._predictive(model))
@@ -88,25 +104,14 @@ class Bayesian(Family):
 
 def under_other_classes(scaled: ScaledMoments) -> Estimate:
     """Each class's prior is made of the other classes, as strong as the evidence says."""
-    ridge = diagonal_rows(scaled)
-    others = scaled.total_freedom + ridge - scaled.freedom
+    ridge = diagonal_rows(scaled.total_freedom, scaled.eigenvalues, scaled.width)
     varied = np.flatnonzero(scaled.freedom)
-    shares = [np.clip(each, 0, 1 - 1e-15) for each in scaled.shares(varied, ridge)]
-
-    def evidence(strength: np.ndarray) -> np.ndarray:
-        total = np.zeros(len(strength))
-        for k, seen in zip(varied, shares, strict=True):
-            pull = strength / (strength + others[k])
-            total += log_evidence(
-                pull * others[k], scaled.freedom[k], np.outer(pull, 1 - seen), seen, scaled.width
-            )
-        return total
-
-    strength = best_on_grid(evidence, -2, 7)
-    pull = strength / (strength + others)
-    regularisation = Regularisation(
-        pull, scaled.freedom + pull * others, pull * ridge, np.zeros(len(pull))
-    )
+    listed = scaled.shares(varied, ridge)
+    shares = np.zeros((len(scaled.count), max(map(len, listed), default=1)))
+    for k, each in zip(varied, listed, strict=True):
+        shares[k, : len(each)] = each
+    pull, denominator = pull_of_other_classes(scaled.freedom, ridge, shares, scaled.width)
+    regularisation = Regularisation(pull, denominator, pull * ridge, np.zeros(len(pull)))
     return Estimate(
         regularisation.gaussians(scaled), _at_least_one(scaled), regularisation, extra_dof=2
     )

@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from quadric.covariance import DiagonalScatter
+from quadric.decide.rule import Rule
 from quadric.estimation import diagonal
 from quadric.estimation.left_out import LeftOut, of_naive, of_nearest
 from quadric.estimation.regularised import Estimate
@@ -13,6 +14,8 @@ from quadric.estimation.scaled import ScaledMoments
 from quadric.families.base import Family
 from quadric.families.training import Training
 from quadric.moments.statistics import Needs
+from quadric.recursive.base import Recursion
+from quadric.recursive.diagonal import SumsOfSquares
 
 
 class Naive(Family):
@@ -24,6 +27,9 @@ class Naive(Family):
 
     def estimate(self, scaled: ScaledMoments) -> Estimate:
         return diagonal.naive(scaled)
+
+    def recursion(self, model: Training, rule: Rule) -> Recursion | None:
+        return SumsOfSquares.of(model.scaled, diagonal.own_variances)
 
     def left_out(self, model: Training) -> Callable[[LeftOut], tuple[np.ndarray, np.ndarray]]:
         return partial(of_naive, model.estimate, model.scaled)
@@ -39,6 +45,9 @@ class Nearest(Family):
 
     def estimate(self, scaled: ScaledMoments) -> Estimate:
         return diagonal.nearest(scaled)
+
+    def recursion(self, model: Training, rule: Rule) -> Recursion | None:
+        return SumsOfSquares.of(model.scaled, partial(diagonal.one_variance, model.scaled.scale))
 
     def left_out(self, model: Training) -> Callable[[LeftOut], tuple[np.ndarray, np.ndarray]]:
         return partial(of_nearest, model.estimate, model.scaled)

@@ -1,18 +1,23 @@
 """The textbook's quadratic and linear discriminants, and Friedman's family between them."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from quadric.covariance import SharedScatter
 from quadric.data.parameters import check_share
 from quadric.decide.projection import Projection, project
+from quadric.decide.rule import Rule
 from quadric.errors import InputError
 from quadric.estimation.regularised import Estimate, regularised
 from quadric.estimation.scaled import ScaledMoments
 from quadric.families.base import Family
 from quadric.families.training import Training
 from quadric.moments.statistics import Needs
+from quadric.recursive.base import Recursion
+from quadric.recursive.rank_one import RankOne
+from quadric.recursive.refactorised import Refactorised, shrunk
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +34,12 @@ class Quadratic(Family):
 
     def estimate(self, scaled: ScaledMoments) -> Estimate:
         return regularised(scaled, self.pooling, self.shrinkage, self.divisor)
+
+    def recursion(self, model: Training, rule: Rule) -> Recursion | None:
+        if not self.shrinkage:
+            return RankOne.of(model.scaled, model.estimate, self.pooling)
+        shape = partial(shrunk, self.pooling, self.shrinkage, self.divisor)
+        return None if model.estimate.notes else Refactorised.of(model.scaled, shape)
 
     @property
     def pooled(self) -> bool:

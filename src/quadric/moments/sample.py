@@ -67,7 +67,7 @@ class Sample:
         parts, thinned = self.parts + later.parts, self.thinned or later.thinned
         both = Sample(self.capacity, self.latest, parts, ceilings, thinned)
         waiting = sum(batch.rows.length for batch, _ in parts)
-        most = max(3 * self.capacity, min(8192, (1 << 19) // parts[0][0].rows.width))
+        most = max(3 * self.capacity, min(1 << 15, (1 << 20) // parts[0][0].rows.width))
         return both.settled if len(parts) > _MOST_PARTS or waiting > most else both
 
     def faded(self, factor: float) -> Sample:
@@ -139,18 +139,19 @@ class Sample:
                 hashes = (length - np.arange(start, stop)).astype(np.uint64)
             else:
                 hashes = _grouped_hashes(batch, start, stop)
-            passing = hashes <= ceilings[batch.codes[start:stop]]
+            passing = hashes <= ceilings.take(batch.codes[start:stop])
             if batch.weights is not None:
                 passing &= batch.weights[start:stop] != 0
             new = np.flatnonzero(passing) + start
             new_keys = batch.codes[new].astype(np.uint64) << _HASH_BITS | hashes[new - start]
-            keys, index, weights = _smallest(
-                np.concatenate([keys, new_keys]),
-                np.concatenate([index, new]),
-                np.concatenate([weights, batch.row_weights(new)]),
-                ceilings,
-                self.capacity,
-            )
+            keys = np.concatenate([keys, new_keys])
+            index = np.concatenate([index, new])
+            weights = np.concatenate([weights, batch.row_weights(new)])
+            if len(keys) > self.capacity:
+                kept = _smallest(keys, ceilings, self.capacity)
+                keys, index, weights = keys[kept], index[kept], weights[kept]
+            if len(keys) > 2 * self.capacity or (stop == length and len(keys)):
+                keys, index, weights = _copies_joined(keys, index, weights)
         ascending = np.argsort(index)
         chosen = replace(batch.taken(index[ascending]), weights=weights[ascending])
         if not self.latest:  # or a later merge must tell age by position
@@ -213,22 +214,23 @@ def _in_order(batch: Batch, order: np.ndarray) -> Batch:
     return replace(ordered, groups=None if batch.groups is None else batch.groups[order])
 
 
-def _smallest(
-    keys: np.ndarray, index: np.ndarray, weights: np.ndarray, ceilings: np.ndarray, capacity: int
+def _smallest(keys: np.ndarray, ceilings: np.ndarray, capacity: int) -> np.ndarray:
+    """Where each class's share of the smallest distinct keys stands. Its ceiling is lowered to fit."""
+    ordered = np.sort(keys)
+    distinct = ordered[_is_first(ordered)]
+    classes = np.arange(len(ceilings) + 1, dtype=np.uint64) << _HASH_BITS
+    edges = np.searchsorted(distinct, classes)
+    share = equal_share(np.diff(edges), capacity)
+    full = np.diff(edges) > share
+    ceilings[full] = distinct[edges[:-1][full] + share - 1] & np.uint64(_NO_CEILING)
+    codes = (keys >> _HASH_BITS).view(np.int64)
+    return np.flatnonzero(keys <= (classes[:-1] | ceilings).take(codes))
+
+
+def _copies_joined(
+    keys: np.ndarray, index: np.ndarray, weights: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each class's share of the smallest distinct keys, lowering its ceiling (in place) to fit."""
-    if not len(keys):
-        return keys, index, weights
-    if len(keys) > capacity:
-        ordered = np.sort(keys)
-        distinct = ordered[_is_first(ordered)]
-        classes = np.arange(len(ceilings) + 1, dtype=np.uint64) << _HASH_BITS
-        edges = np.searchsorted(distinct, classes)
-        share = equal_share(np.diff(edges), capacity)
-        full = np.diff(edges) > share
-        ceilings[full] = distinct[edges[:-1][full] + share - 1] & np.uint64(_NO_CEILING)
-        kept = np.flatnonzero(keys <= (classes[:-1] | ceilings)[keys >> _HASH_BITS])
-        keys, index, weights = keys[kept], index[kept], weights[kept]
+    """The distinct keys in order, with their weights added. Those that cancel are dropped."""
     order = np.argsort(keys)
     first = np.flatnonzero(_is_first(keys[order]))
     totals = np.add.reduceat(weights[order], first)

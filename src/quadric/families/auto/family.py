@@ -30,6 +30,8 @@ from quadric.families.folds import by_folds, fold_count, folds_of_rows
 from quadric.families.training import Training
 from quadric.moments import ClassMoments
 from quadric.moments.statistics import Needs
+from quadric.recursive.base import Recursion
+from quadric.recursive.held import HeldCovariances
 from quadric.saved import Record, require
 
 _REFITTED_ROWS = 600  # up to here, held-out rows get a model that is refitted whole
@@ -58,6 +60,7 @@ class Auto(Family):
     contrasts = False
     leaves_copies_in = False
     most_refits = 10
+    scheduled = True
     em_tolerance = 1e-3  # its gaps are filled by a plainer model, so more digits would mean nothing
 
     def estimate(self, scaled: ScaledMoments) -> Estimate:
@@ -72,6 +75,9 @@ class Auto(Family):
         settled = self.settled(model)
         blend, members = settled.chosen_blend(model), settled.members(model)
         return members.rule(blend, model.priors, settled.loss.filled_share)
+
+    def recursion(self, model: Training, rule: Rule) -> Recursion:
+        return HeldCovariances(rule)
 
     def notes(self, model: Training) -> list[str]:
         return constant_notes(model)
@@ -97,6 +103,9 @@ class Auto(Family):
 
     def settled(self, model: Training) -> Auto:
         return self if self.blend else Auto(self.past, *learned(model, self.past))
+
+    def with_blend_of(self, settled: Auto) -> Auto:
+        return replace(self, blend=settled.blend, loss=settled.loss)
 
     def after(self, fading: float) -> Auto:
         return Auto(self.past.faded(fading))

@@ -1,0 +1,1 @@
+"""Rules that follow a stream from row to row, without being estimated afresh."""
