@@ -1,4 +1,4 @@
-"""When a blended model's rule is made afresh, while single rows are predicted and learned in turn."""
+"""When a blended model's rule is made afresh, in a loop that predicts and learns single rows."""
 
 from __future__ import annotations
 
@@ -12,7 +12,6 @@ from quadric.data.labels import locate
 from quadric.model import Model
 
 _RULE_LASTS = 0.1 + 1e-9  # the odd digit keeps rounding from deciding a tie
-_BLEND_OUTGROWN = 0.4  # the mean logarithm of the classes' growth in weight
 _BLEND_LASTS = 3.0  # under forgetting the rows are replaced, while the classes stay as large
 
 
@@ -39,10 +38,9 @@ class Schedule(NamedTuple):
             return cls._of(model, model.moments.count, 0.0)
         if not earlier.is_due and earlier._has_the_features_of(model):
             return earlier
-        growth, count = earlier.blend_growth + earlier.growth, model.moments.count
-        outgrown = np.abs(np.log(count[count > 0] / earlier.blended[count > 0])).mean()
-        if growth >= _BLEND_LASTS or outgrown >= _BLEND_OUTGROWN:
-            return cls._of(model, count, 0.0)
+        growth = earlier.blend_growth + earlier.growth
+        if growth >= _BLEND_LASTS or _has_outgrown(model.moments.count, earlier.blended):
+            return cls._of(model, model.moments.count, 0.0)
         family = model.family.with_blend_of(earlier.model.settled_family)
         return cls._of(replace(model, family=family), earlier.blended, growth)
 
@@ -82,3 +80,9 @@ class Schedule(NamedTuple):
             return False
         same = np.array_equal(self.model.scaled.live, model.scaled.live)
         return same or self.model.recursive_rule(self.model) is None
+
+
+def _has_outgrown(count: np.ndarray, blended: np.ndarray) -> bool:
+    """Whether classes of these weights need a new blend. That of few rows changes the fastest."""
+    growth = np.log(count[count > 0] / blended[count > 0]).mean()
+    return abs(growth) >= np.clip(blended.sum() / 1000, 0.08, 0.4)

@@ -246,7 +246,7 @@ def test_a_call_that_fails_half_way_names_the_row_and_changes_nothing(build):
 
 def test_a_target_of_measurements_is_refused_before_any_work():
     X, _ = stream(3000)
-    with pytest.raises(q.InputError, match="continuous|measure|fraction"):
+    with pytest.raises(q.InputError, match="The target is continuous"):
         q.QuadraticDiscriminant().predict_then_learn(X, X[:, 0])
 
 

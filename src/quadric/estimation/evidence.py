@@ -47,7 +47,7 @@ def best_on_grid(evidence: Callable[[np.ndarray], np.ndarray], low: int, high: i
 
 
 def diagonal_rows(freedom: Any, seen: np.ndarray, width: int = 0) -> Any:
-    """λ: how many rows of the diagonal target a pooled scatter of those eigenvalues is best given."""
+    """λ: how many rows of the diagonal target a pooled scatter with eigenvalues `seen` needs."""
     return best_on_grid(lambda m: log_evidence(m, freedom, m[:, None], seen, width), -3, 6)
 
 

@@ -148,8 +148,8 @@ class Sample:
             index = np.concatenate([index, new])
             weights = np.concatenate([weights, batch.row_weights(new)])
             if len(keys) > self.capacity:
-                kept = _smallest(keys, ceilings, self.capacity)
-                keys, index, weights = keys[kept], index[kept], weights[kept]
+                small = _smallest(keys, ceilings, self.capacity)
+                keys, index, weights = keys[small], index[small], weights[small]
             if len(keys) > 2 * self.capacity or (stop == length and len(keys)):
                 keys, index, weights = _copies_joined(keys, index, weights)
         ascending = np.argsort(index)
@@ -215,7 +215,7 @@ def _in_order(batch: Batch, order: np.ndarray) -> Batch:
 
 
 def _smallest(keys: np.ndarray, ceilings: np.ndarray, capacity: int) -> np.ndarray:
-    """Where each class's share of the smallest distinct keys stands. Its ceiling is lowered to fit."""
+    """Where each class's share of the smallest distinct keys is. Its ceiling is lowered to fit."""
     ordered = np.sort(keys)
     distinct = ordered[_is_first(ordered)]
     classes = np.arange(len(ceilings) + 1, dtype=np.uint64) << _HASH_BITS

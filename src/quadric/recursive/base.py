@@ -5,7 +5,7 @@ a scatter is too large by the `growth` of those weights.
 """
 
 from abc import ABC, abstractmethod
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -13,7 +13,8 @@ LEAST_DENOMINATOR = 1e-3
 """A covariance that stands on fewer rows is about to need repair, which is left to a refit."""
 
 
-class Run(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Run:
     """n consecutive rows, each with the state from just before it was learned.
 
     Attributes:
@@ -34,7 +35,7 @@ class Run(NamedTuple):
 
     def head(self, length: int) -> "Run":
         """The first rows."""
-        return Run(*(field[:length] for field in self))
+        return Run(*(field[:length] for field in vars(self).values()))
 
 
 class Recursion(ABC):

@@ -27,7 +27,8 @@ class RankOne(Recursion):
     def __init__(
         self, scaled: ScaledMoments, estimate: Estimate, pooling: float, prior_rows: float
     ) -> None:
-        assert (regularisation := estimate.regularisation) is not None
+        regularisation = estimate.regularisation
+        assert regularisation is not None
         covariance, denominator = estimate.gaussians.covariance, regularisation.denominator
         self._factors = covariance.factors / np.sqrt(denominator)[:, None, None]
         self._log_determinants = covariance.log_determinants + covariance.rank * np.log(denominator)

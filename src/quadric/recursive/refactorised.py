@@ -7,7 +7,7 @@ full rank, so only the scatters are updated. Arrays may have a first axis for th
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -22,7 +22,8 @@ from quadric.recursive.base import LEAST_DENOMINATOR, Recursion, Run, before_eac
 _RUN_CELLS = 1 << 17
 
 
-class Scatters(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Scatters:
     """Moments in the coordinates where D = I, as in `ScaledMoments`.
 
     Attributes:
