@@ -95,9 +95,7 @@ def speed(seed):
         few = max(16_000 // width, 150)
         runs = [river_loop(naive_bayes.GaussianNB(), X[:few], y[:few], classes) for _ in range(2)]
         theirs = min(seconds for _, seconds in runs) / few
-        print(
-            f"\n{length:,} rows of {width} features, {classes} classes; river {theirs * 1e6:,.0f} µs"
-        )
+        print(f"\n{length:,} × {width}, {classes} classes; river {theirs * 1e6:,.0f} µs")
         for name, make in MODELS.items():
             if width > 100 and make not in (q.LinearDiscriminant, q.AutoDiscriminant):
                 continue
@@ -121,7 +119,7 @@ def read(path):
 
 
 def losses(probabilities, y):
-    """Each row's log-loss. A class's first row cannot be foreseen, so probabilities have a floor."""
+    """Each row's log-loss. A class's first row cannot be foreseen, so there is a floor."""
     return -np.log(np.maximum(probabilities[np.arange(len(y)), y], 1e-6))
 
 

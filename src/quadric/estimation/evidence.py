@@ -27,7 +27,7 @@ def log_evidence(
     """
     width, freedom = width or seen.shape[-1], np.asarray(freedom)[..., None]
     repeats = _repeats(seen.shape[-1], width)
-    volume = np.log(target) @ (repeats if target.shape[-1] > 1 else [width])
+    volume = np.log(target) @ ([width] if target.shape[-1] == 1 else repeats)
     stretch = np.log1p(seen[..., None, :] / target) @ repeats
     fit = freedom * volume + (strength + (width + 1) + freedom) * stretch
     return _gamma_terms(strength, freedom, width) - fit / 2
