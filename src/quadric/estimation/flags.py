@@ -16,18 +16,18 @@ _SMALL_CLASS = 20  # a smaller one would drown the flags that tell the other cla
 
 def own_floor(scaled: ScaledMoments) -> np.ndarray:
     """(live,), the scaled variance to add where each class has its own covariance."""
-    return _topped_up(scaled, LEAST_OWN_VARIANCE * (scaled.moments.scatter.rank == np.inf))
+    return _topped_up(scaled, LEAST_OWN_VARIANCE * (not scaled.moments.scatter.factored))
 
 
 def pooled_floor(scaled: ScaledMoments) -> np.ndarray:
     """(live,), the same for a pooled one: as if the flag were set once in the smallest class."""
     smallest = max(scaled.count[scaled.count > 0].min(), _SMALL_CLASS)
-    return _topped_up(scaled, (scaled.moments.scatter.rank == np.inf) / smallest)
+    return _topped_up(scaled, (not scaled.moments.scatter.factored) / smallest)
 
 
 def with_flags_in_target(scaled: ScaledMoments) -> ScaledMoments:
     """The moments with the least variances added to D, if their scatter is of low rank."""
-    floor = _topped_up(scaled, LEAST_OWN_VARIANCE * (scaled.moments.scatter.rank < np.inf))
+    floor = _topped_up(scaled, LEAST_OWN_VARIANCE * scaled.moments.scatter.factored)
     return scaled.with_target_raised(floor) if floor.any() else scaled
 
 

@@ -108,7 +108,7 @@ class Downdate:
             left.own,
             (len(self.strength), len(left.codes)),
         )
-        if self.others.reduced.covariance is not self.others.covariance:
+        if self.others.reduced is not self.others:
             left = left.within(self._span)
         coupled = (regularisation.pooling > 0) | (regularisation.borrowed > 0)
         vv, uv, uu, log_determinants, rank = _products(self.others, left, coupled)

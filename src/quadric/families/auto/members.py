@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from quadric.covariance import LowRankScatter, Scatter
+from quadric.covariance import Scatter
 from quadric.data.encoding import Encoding
 from quadric.data.rows import as_rows
 from quadric.decide.rule import Rule, Tempering
@@ -186,10 +186,7 @@ def usable_members(scatter: Scatter) -> np.ndarray:
     Each member with the classes' own parts of a factor costs a sweep over it for every
     row. So with many classes only one is used: the most shrunk, since each has few rows.
     """
-    if (
-        isinstance(scatter, LowRankScatter)
-        and len(scatter.sizes) * min(scatter.values.shape) ** 2 > MOST_CELLS
-    ):
+    if scatter.factored and scatter.count * min(scatter.values.shape) ** 2 > MOST_CELLS:
         return np.array([member[0] == 1 or member == (0, 0.5) for member in MEMBERS])
     return np.array([pooling == 1 or scatter.per_class for pooling, _ in MEMBERS])
 
