@@ -24,10 +24,12 @@ from quadric.imputation import Imputation, impute
 from quadric.lazy import cached
 from quadric.moments import Moments, as_moments
 from quadric.moments.sequential import brief
-from quadric.passes.score import only_output, score_rows
+from quadric.passes.score import SMALL, Measure, measured_if_plain, only_output, score_rows
 
 Column = int | str
 Seed = np.random.Generator | int | None
+
+_PLAIN, _FLOAT = (np.ndarray, float, np.float64), np.dtype(np.float64)
 
 
 class _Elliptical:
@@ -50,14 +52,12 @@ class _Elliptical:
     def logpdf(self, X: Data) -> Array:
         """The log density of each row, (n,), or of a single point. Gaps are integrated out."""
         densities = self._densities
-        return self._per_row(X, densities.log_density, densities.corrected_log_density, "logpdf")
+        return self._per_row(X, densities.log_density, Densities.corrected_log_density, "logpdf")
 
     def squared_distance(self, X: Data) -> Array:
         """Each row's squared Mahalanobis distance from the centre, over its observed features."""
-        densities = self._densities
-        return self._per_row(
-            X, densities.distances, densities.corrected_distances, "squared_distance"
-        )
+        measure = self._densities.distances
+        return self._per_row(X, measure, Densities.corrected_distances, "squared_distance")
 
     def log_likelihood(self, data: Data) -> float:
         """The sum of `logpdf` over the rows."""
@@ -148,16 +148,32 @@ class _Elliptical:
             raise InputError(f"Choose at least one column, and none twice, not {list(columns)}.")
         return found
 
-    def _per_row(self, X: Data, measure: Any, correct: Any, method: str) -> Array:
+    def _per_row(self, X: Data, measure: Measure, correct: Any, method: str) -> Array:
+        if (
+            type(X) in _PLAIN
+            and (values := self._of_small_array(np.asarray(X), measure)) is not None
+        ):
+            return values
         rows, densities = self._rows(X), self._densities
         if densities.rank < len(self._centre):
             parts = [self._on_subspace(rows, *each, method) for each in rows.host_blocks()]
             values = rows.device.put(np.concatenate([np.empty(0), *parts]))
         else:
             work = densities.distances.work
-            values = score_rows(rows, measure, correct, only_output, 1, work)
+            values = score_rows(rows, measure, partial(correct, densities), only_output, 1, work)
         single = rows.length == 1 and not hasattr(X, "columns") and not isinstance(X, Rows)
         return values[0] if single and np.ndim(X) < min(2, rows.width) else values
+
+    def _of_small_array(self, X: np.ndarray, measure: Measure) -> Array:
+        """`_per_row` in few calls, as a loop over points needs; or None unless all is plain."""
+        width = len(self._centre)
+        if X.dtype != _FLOAT or X.size > SMALL or self._densities.rank < width:
+            return None
+        point = X.shape == ((width,) if width > 1 else ())
+        block = X.reshape(-1, width) if point or X.ndim == width == 1 else X
+        if block.shape[1:] != (width,) or (values := measured_if_plain(block, measure)) is None:
+            return None
+        return values[0, 0] if point else values[0]
 
     def _on_subspace(self, rows: Rows, part: slice, block: np.ndarray, method: str) -> np.ndarray:
         rows.refuse_infinity(block, part.start)

@@ -49,11 +49,12 @@ def test_linear_forms_equal_their_definition(rng, width, outputs, first):
 def test_probabilities_and_choices_equal_scipys(rng, classes, impossible, largest):
     scores = rng.normal(size=(classes, 999)) * 10.0 ** rng.integers(-3, largest, 999)
     scores[impossible, :5], scores[:, 5] = -np.inf, 1
-    with np.errstate(invalid="ignore"):
-        found = normalise.probabilities(scores.copy(), HOST, 1)
-    np.testing.assert_allclose(found, special.softmax(scores, axis=0), rtol=1e-12, atol=1e-300)
-    assert not found[impossible, :5].any()
-    assert (normalise.choices(scores.copy(), HOST, 1) == scores.argmax(axis=0)).all()
+    for order in "CF":
+        with np.errstate(invalid="ignore"):
+            found = normalise.probabilities(scores.copy(order), HOST, 1)
+        np.testing.assert_allclose(found, special.softmax(scores, axis=0), rtol=1e-12, atol=1e-300)
+        assert not found[impossible, :5].any()
+        assert (normalise.choices(scores.copy(order), HOST, 1) == scores.argmax(axis=0)).all()
 
 
 @pytest.mark.usefixtures("either_path")
@@ -93,7 +94,13 @@ def test_distances_along_one_feature_are_squared_z_scores(rng, variances):
 
 
 @pytest.mark.parametrize("order", ["C", "F"])
-def test_hundreds_of_linear_forms_equal_a_matrix_product(rng, order):
-    matrix, X = rng.normal(size=(300, 20)), np.array(rng.normal(size=(99, 20)), "f4", order=order)
-    found = LinearForms(matrix, np.ones(20), np.arange(300.0))(X)
-    np.testing.assert_allclose(found.T, (X - np.ones(20)) @ matrix.T + np.arange(300), atol=1e-12)
+@pytest.mark.parametrize("outputs", [3, 7, 300])
+def test_long_blocks_of_linear_forms_equal_a_matrix_product(rng, order, outputs):
+    matrix, X = (
+        rng.normal(size=(outputs, 20)),
+        np.array(rng.normal(size=(3999, 20)), "f4", order=order),
+    )
+    found = LinearForms(matrix, np.ones(20), np.arange(outputs))(X)
+    np.testing.assert_allclose(
+        found.T, (X - np.ones(20)) @ matrix.T + np.arange(outputs), atol=1e-12
+    )

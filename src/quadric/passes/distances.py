@@ -33,7 +33,7 @@ class Distances:
         if self.width == 1 and device is HOST:
             return self._of_one_feature(block)
         lone = self.classes == 1 and not self.diagonal and device is HOST
-        if block.shape[0] * self._multiplies <= _TINY:
+        if block.shape[0] * self._multiplies <= (4 * _TINY if lone else _TINY):
             return self._of_one_class(block) if lone else self._about_each_centre(block, device)
         # Whitening about a common origin cancels half the digits that an expanded square does.
         if self.shared and not self.diagonal and self.separation <= FAR**2:

@@ -44,7 +44,7 @@ class LinearForms:
         values, first = np.empty((len(matrix), len(block))), self._first
         values[:first] = intercept[0]
         if compiled:
-            forms = self._strips if name == "forms_by_tiles" else self._lines
+            forms = self._lines if name == "forms_by_rows" else self._strips
             compiled(block, forms, intercept[first:], values[first:])
         else:
             _multiply(matrix[first:], block, values[first:])
@@ -66,7 +66,7 @@ def _kernel_name(block: np.ndarray, forms: int) -> str | None:
     if forms > 255 or width > WIDEST or (forms == 1 and block.dtype == np.float64):
         return None
     if block.strides[0] == block.itemsize:
-        few = "forms_by_columns" if forms <= 8 and width >= 8 * forms else None
+        few = "forms_by_columns" if forms <= 24 and width >= 16 else None
     else:
         few = "forms_by_rows" if forms <= _MANY and width >= max(6 * forms, 24) else None
     return few or ("forms_by_tiles" if width <= _WIDEST_TILE else None)

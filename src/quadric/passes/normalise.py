@@ -21,6 +21,8 @@ def probabilities(scores: Array, device: Device, cells: int, tail: float = math.
     if tail < math.inf:
         odds = _heavy_tailed_odds(scores, device, tail)
     elif device is HOST:
+        if scores.size >= _FEW and len(scores) == 2 and (both := _of_two(scores)) is not None:
+            return both
         odds = _odds(scores)
     else:
         odds = device.xp.exp(scores - device.xp.max(scores, axis=0))
@@ -44,10 +46,10 @@ def choices(scores: Array, device: Device, cells: int) -> Array:
     if device is not HOST:
         return device.xp.argmax(scores, axis=0)
     classes, length = scores.shape
+    if length >= _FEW and classes == 2:
+        return (scores[1] > scores[0]).astype(np.intp)
     if length < _FEW or classes > 255 or not scores.flags.c_contiguous:
         return scores.argmax(axis=0)
-    if classes == 2:
-        return (scores[1] > scores[0]).astype(np.intp)
     if compiled := _kernel_for("first_largest", scores, 5e-10):
         out = np.empty(length, np.intp)
         compiled(scores, out)
@@ -74,6 +76,16 @@ def _exp(values: np.ndarray) -> np.ndarray:
         return np.exp(values, values)
     compiled(values.ravel("K"))
     return values
+
+
+def _of_two(scores: np.ndarray) -> np.ndarray | None:
+    """The softmax with each row's two probabilities together, if there is a kernel."""
+    if not (
+        scores.flags.c_contiguous and (compiled := _kernel_for("softmax_of_two", scores, 4e-9))
+    ):
+        return None
+    compiled(scores, out := np.empty(scores.size))
+    return out.reshape(-1, 2).T
 
 
 def _odds(scores: np.ndarray) -> np.ndarray:

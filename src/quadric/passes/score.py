@@ -16,6 +16,9 @@ from quadric.passes.threads import over_spans
 Measure = Callable[[Array, Device, int], Array]
 Correction = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
+SMALL = 1 << 13
+"""Cells that are scored as one block, whatever their shape."""
+
 _FEW_ROWS = 48  # what a kernel takes at a time
 _BUFFER = 512  # cells. NumPy copies an operand that it broadcasts along a line shorter than this
 
@@ -40,26 +43,17 @@ def score_rows(
             return score_on_device(rows, measure, correct, finish, outputs, bound)
         answers = score_rows(direct, measure, correct, finish, outputs, work, bound)
         return rows.device.answer(answers)
-    length, steps = rows.length, (measure, correct, finish, bound)
-    if length * (rows.width + outputs) <= 1 << 13 or length <= _step(rows.width, outputs):
-        return np.ascontiguousarray(_score_block(rows, 0, length, 0, *steps).T)
-    step, cells = _step(rows.width, outputs), length * max(rows.width, outputs)
-    like = finish(np.zeros((outputs, 1)), HOST, 0)
-    out = np.empty((length, *like.shape[:-1]), like.dtype)
+    if rows.length * (rows.width + outputs) <= SMALL or rows.length <= _step(rows.width, outputs):
+        values = _score_block(rows, 0, rows.length, 0, measure, correct, finish, bound)
+        return np.ascontiguousarray(values.T)
+    return _score_blocks(rows, measure, correct, finish, outputs, work, bound)
 
-    @np.errstate()  # restores the size of the buffer
-    def score_span(start: int, stop: int) -> None:
-        np.setbufsize(_BUFFER)
-        for first in range(start, stop, step):
-            last = min(first + step, stop)
-            values = _score_block(rows, first, last, cells, *steps)
-            if values.ndim == 1:
-                out[first:last] = values
-            else:
-                copy_transposed(values, out[first:last], length * outputs)
 
-    over_spans(score_span, length, length * (work + 8 * outputs))
-    return out
+@np.errstate(all="ignore")
+def measured_if_plain(block: np.ndarray, measure: Measure) -> np.ndarray | None:
+    """`measure(block)`, unless it needs a correction. For a `SMALL` block, calls are the cost."""
+    values = measure(block, HOST, 0)
+    return values if (flat := values.ravel("K")).dot(flat) < np.inf else None
 
 
 def unchanged(values: Array, device: Device, cells: int) -> Array:
@@ -70,6 +64,34 @@ def unchanged(values: Array, device: Device, cells: int) -> Array:
 def only_output(values: Array, device: Device, cells: int) -> Array:
     """The `finish` that gives a vector for a single output."""
     return values[0, :]
+
+
+def _score_blocks(
+    rows: Rows,
+    measure: Measure,
+    correct: Correction,
+    finish: Measure,
+    outputs: int,
+    work: float,
+    bound: float,
+) -> np.ndarray:
+    step, cells = _step(rows.width, outputs), rows.length * max(rows.width, outputs)
+    like = finish(np.zeros((outputs, 1)), HOST, 0)
+    out = np.empty((rows.length, *like.shape[:-1]), like.dtype)
+
+    @np.errstate()  # restores the size of the buffer
+    def score_span(start: int, stop: int) -> None:
+        np.setbufsize(_BUFFER)
+        for first in range(start, stop, step):
+            last = min(first + step, stop)
+            values = _score_block(rows, first, last, cells, measure, correct, finish, bound)
+            if values.flags.f_contiguous:
+                out[first:last] = values.T
+            else:
+                copy_transposed(values, out[first:last], out.size)
+
+    over_spans(score_span, rows.length, rows.length * (work + 8 * outputs))
+    return out
 
 
 @np.errstate(all="ignore")

@@ -3,22 +3,40 @@
 import numpy as np
 from numba import types
 
-from quadric.passes.kernels.jit import GIVEN, VECTOR, takes
+from quadric.passes.kernels.jit import GIVEN, VECTOR, inlined, takes
 
 _LN_2 = 0.6931471805599453
 
 
+@inlined
+def _exp(x: float) -> float:
+    """exp(x) to 1e-13, for x below 709. Below −709 it is 0."""
+    x = max(x, -709.0)
+    twos = np.floor(x * (1 / _LN_2) + 0.5)
+    r = x - twos * _LN_2
+    series = 1 / 362880 + r * (1 / 3628800 + r * (1 / 39916800 + r * (1 / 479001600)))
+    series = 1 / 120 + r * (1 / 720 + r * (1 / 5040 + r * (1 / 40320 + r * series)))
+    series = 1 + r * (1 + r * (1 / 2 + r * (1 / 6 + r * (1 / 24 + r * series))))
+    return series * np.int64(np.int64(np.int32(twos) + 1023) << 52).view(np.float64)
+
+
 @takes(VECTOR, seconds=0.2)
 def exp(values: np.ndarray) -> None:
-    """values = exp(values) to 1e-13, for values below 709. Those below −709 give 0."""
+    """values = exp(values)."""
     for i in range(len(values)):
-        x = max(values[i], -709.0)
-        twos = np.floor(x * (1 / _LN_2) + 0.5)
-        r = x - twos * _LN_2
-        series = 1 / 362880 + r * (1 / 3628800 + r * (1 / 39916800 + r * (1 / 479001600)))
-        series = 1 / 120 + r * (1 / 720 + r * (1 / 5040 + r * (1 / 40320 + r * series)))
-        series = 1 + r * (1 + r * (1 / 2 + r * (1 / 6 + r * (1 / 24 + r * series))))
-        values[i] = series * np.int64(np.int64(np.int32(twos) + 1023) << 52).view(np.float64)
+        values[i] = _exp(values[i])
+
+
+@takes(GIVEN, VECTOR, seconds=0.3)
+def softmax_of_two(scores: np.ndarray, out: np.ndarray) -> None:
+    """out = the two probabilities of each row in turn."""
+    for i in range(scores.shape[1]):
+        lead = scores[1, i] - scores[0, i]
+        odds = _exp(-abs(lead))
+        larger = 1 / (1 + odds)
+        smaller = odds * larger
+        out[np.uintp(2 * i)] = smaller if lead > 0 else larger
+        out[np.uintp(2 * i + 1)] = larger if lead > 0 else smaller
 
 
 @takes(VECTOR, seconds=0.2)

@@ -24,6 +24,7 @@ from quadric.passes.kernels.lanes import (
 from quadric.passes.kernels.tiles import AHEAD, scratch
 
 _SLICE = 3 * LANES
+_BAND = 16  # columns that are read side by side
 _TILE = 48  # rows that share one reading of the coefficients
 
 
@@ -33,8 +34,9 @@ def _zeros() -> Any:
 
 
 @inlined
-def _triple(slices: np.ndarray, j: int) -> Any:
-    return load_whole(slices, j, 0), load_whole(slices, j, LANES), load_whole(slices, j, 2 * LANES)
+def _triple(lines: np.ndarray, j: int, i: int) -> Any:
+    second, third = i + LANES, i + 2 * LANES
+    return load_whole(lines, j, i), load_whole(lines, j, second), load_whole(lines, j, third)
 
 
 @inlined
@@ -69,7 +71,7 @@ def _products(strips: np.ndarray, top: int, slices: np.ndarray, first: int, dept
     """strips[top : top + depth].T @ slices[first : first + depth], as four triples."""
     a = b = c = d = _zeros()
     for j in range(depth):
-        x = _triple(slices, first + j)
+        x = _triple(slices, first + j, 0)
         a = _plus_multiple(a, x, cell(strips, top + j, 0))
         b = _plus_multiple(b, x, cell(strips, top + j, 1))
         c = _plus_multiple(c, x, cell(strips, top + j, 2))
@@ -128,7 +130,7 @@ def distances(block: np.ndarray, centres: np.ndarray, strips: np.ndarray, out: n
         for k in range(len(centres)):
             for part in range(count):
                 for j in range(width):
-                    x = _less(_triple(tile, part * width + j), cell(centres, k, j))
+                    x = _less(_triple(tile, part * width + j, 0), cell(centres, k, j))
                     for m in range(3):
                         store_whole(centred, j, m * LANES, x[m])
                 total, top = _zeros(), k * strip_lines
@@ -153,7 +155,7 @@ def diagonal_distances(
             for k in range(len(centres)):
                 total = _zeros()
                 for j in range(width):
-                    x = _less(_triple(tile, part * width + j), cell(centres, k, j))
+                    x = _less(_triple(tile, part * width + j, 0), cell(centres, k, j))
                     factor = cell(factors, k, j)
                     total = _plus_squares(total, (x[0] * factor, x[1] * factor, x[2] * factor))
                 _store_triple(out, k, start + part * _SLICE, total)
@@ -225,26 +227,46 @@ def forms_by_rows(
                     out[np.uintp(k + m), np.uintp(i + row)] = total
 
 
-@takes(BLOCK, GIVEN, GIVEN, MATRIX, seconds=0.7)
-def forms_by_columns(
-    block: np.ndarray, forms: np.ndarray, constants: np.ndarray, out: np.ndarray
+@inlined
+def _load_triple(lines: np.ndarray, j: int, i: int, whole: bool) -> Any:
+    """lines[j, i : i + _SLICE]; unless it lies `whole` inside, with zeros past the edge."""
+    if whole:
+        return _triple(lines, j, i)
+    return load(lines, j, i), load(lines, j, i + LANES), load(lines, j, i + 2 * LANES)
+
+
+@inlined
+def _add_band(
+    columns: np.ndarray, band: int, i: int, strips: np.ndarray, out: np.ndarray, whole: bool
 ) -> None:
-    """The same for few forms of contiguous columns, reading four whole columns at a time."""
-    columns, whole, last = block.T, len(block) // LANES * LANES, block.shape[1] - 1
+    """Add to the forms of a slice of rows, from i on, what a band of their columns gives."""
+    width, last = len(columns), len(out) - 1
+    for k in range(0, len(out), 4):
+        a, b = _load_triple(out, k, i, whole), _load_triple(out, min(k + 1, last), i, whole)
+        c = _load_triple(out, min(k + 2, last), i, whole)
+        d = _load_triple(out, min(k + 3, last), i, whole)
+        for j in range(band, min(band + _BAND, width)):
+            prefetch(columns, j, i + _TILE + 8 * (k // 4 % 3))
+            x, top = _load_triple(columns, j, i, whole), k // 4 * width
+            a = _plus_multiple(a, x, cell(strips, top + j, 0))
+            b = _plus_multiple(b, x, cell(strips, top + j, 1))
+            c = _plus_multiple(c, x, cell(strips, top + j, 2))
+            d = _plus_multiple(d, x, cell(strips, top + j, 3))
+        for m, sums in enumerate((a, b, c, d)):
+            if k + m <= last:
+                _store_triple(out, k + m, i, sums)
+
+
+@takes(BLOCK, GIVEN, GIVEN, MATRIX, seconds=1.2)
+def forms_by_columns(
+    block: np.ndarray, strips: np.ndarray, constants: np.ndarray, out: np.ndarray
+) -> None:
+    """`forms_by_tiles` for many contiguous columns. Memory is quickest read in few long runs."""
+    columns, whole = block.T, len(block) // _SLICE * _SLICE
     for k in range(len(out)):
-        rest = cell(constants, k, 0)
-        for i in range(0, whole, LANES):
-            store_whole(out, k, i, rest)
-        for j in range(len(columns)):
-            rest += cell(forms, k, j) * load(columns, j, whole)
-        store(out, k, whole, rest)
-    for j in range(0, len(columns), 4):
-        m, n, o = min(j + 1, last), min(j + 2, last), min(j + 3, last)  # forms are 0 past the last
-        for k in range(len(out)):
-            a, b = cell(forms, k, j), cell(forms, k, j + 1)
-            c, d = cell(forms, k, j + 2), cell(forms, k, j + 3)
-            for i in range(0, whole, LANES):
-                prefetch(columns, j + 4 + i // LANES % 4, i)
-                near = a * load_whole(columns, j, i) + b * load_whole(columns, m, i)
-                far = c * load_whole(columns, n, i) + d * load_whole(columns, o, i)
-                store_whole(out, k, i, load_whole(out, k, i) + near + far)
+        for i in range(len(block)):
+            out[k, i] = constants[k, 0]
+    for band in range(0, len(columns), _BAND):
+        for i in range(0, whole, _SLICE):
+            _add_band(columns, band, i, strips, out, True)
+        _add_band(columns, band, whole, strips, out, False)
