@@ -72,6 +72,8 @@ def test_a_single_point_gives_a_number_and_rows_give_an_array(dof):
     many, one = ours(dof), ours(dof, 0, 1)
     assert [np.shape(many.logpdf(x)) for x in (MEAN, [MEAN], ROWS[:0])] == [(), (1,), (0,)]
     assert [np.shape(one.logpdf(x)) for x in (1, [1], [1, 2], [[1]])] == [(), (1,), (2,), (1,)]
+    floats = 1.0, np.ones(1), np.ones(2), np.ones((1, 1))
+    assert [np.shape(one.logpdf(x)) for x in floats] == [(), (1,), (2,), (1,)]
 
 
 @either_family

@@ -111,7 +111,8 @@ class Densities:
             index = np.flatnonzero(missing.any(axis=1))
             if len(index) and self._marginals is not None:
                 marginal, solved = self._all_at_once(block, index + start, Gaps(missing[index]))
-                yield marginal
+                if solved.any():
+                    yield marginal
                 index = index[~solved]
             for chosen, gaps in incomplete_parts(block[index + start]):
                 yield self._class_by_class(block, index[chosen] + start, gaps)

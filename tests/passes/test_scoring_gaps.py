@@ -53,14 +53,16 @@ def test_scattered_gaps_give_scipys_marginal_densities(rng, count, structure, of
 
 
 @pytest.mark.parametrize("count", [1, 2])
-def test_gaps_in_near_copies_of_a_column_cost_no_digits(rng, count):
-    """The first two columns differ by 1e-5, so without both the others are independent normals."""
-    mixing = np.eye(4)
-    mixing[1, :2] = 1, 1e-5
-    centres, factors = np.array([[0, 0, 0, 0], [300, 300, 1, 2.0]]), np.linalg.inv(mixing)
-    covariance = FullCovariance(np.array([factors] * count), np.zeros(count), np.ones(4, bool))
-    densities, rows = Densities(centres, covariance), rng.normal(size=(20, 4))
-    rows[:, :2] = np.nan
+def test_gaps_that_nearly_determine_each_other_cost_no_digits(rng, count):
+    """Columns 3 to 5 are sums of the first three, but for noise of 1e-5. The rest are ordinary."""
+    root = np.tril(rng.normal(size=(8, 8)), -1) + np.diag([1, 1, 1, 1e-5, 1e-5, 1e-5, 1, 1])
+    root[:, 3:6] = np.diag(root.diagonal())[:, 3:6]
+    centres, factors = np.array([[0], [20.0]]) * root.sum(axis=1), np.tril(np.linalg.inv(root))
+    covariance = FullCovariance(np.array([factors] * count), np.zeros(count), np.ones(8, bool))
+    densities, rows = Densities(centres, covariance), rng.normal(size=(20, 8)) @ root.T
+    seen = np.isin(np.arange(8), [2, 6, 7])
+    rows[:, ~seen] = np.nan
+    residuals, matrix = (rows - centres[:, None])[:, :, seen], root[seen] @ root[seen].T
+    expected = np.vecdot(residuals, np.linalg.solve(matrix, residuals.mT).mT)
     distances = densities.corrected_distances(rows, densities.distances(rows))
-    expected = np.square(rows - centres[:, None])[:, :, 2:].sum(axis=2)
-    np.testing.assert_allclose(distances, expected, atol=1e-9)
+    np.testing.assert_allclose(distances, expected, rtol=1e-8)

@@ -16,6 +16,8 @@ from quadric.lazy import cached
 
 Value = TypeVar("Value")
 
+_ILL_CONDITIONED = 1e4
+
 
 class _Group(NamedTuple):
     rows: np.ndarray  # the rows that have m gaps
@@ -109,10 +111,12 @@ class Conditional:
         filled = np.where(self._missing, 0.0, residuals)
         if self._groups:
             pull = (filled * self._root) @ self._unit
-            for group, inverse in zip(self._groups, self._inverses, strict=True):
+            for group, block, inverse in zip(
+                self._groups, self._blocks, self._inverses, strict=True
+            ):
                 columns = group.columns[group.pattern]
                 cells = group.rows[:, None], columns
-                step = np.einsum("nij,nj->ni", inverse[group.pattern], pull[cells])
+                step = _solve(block, inverse, group.pattern, pull[cells])
                 filled[cells] = -step / self._root[columns]
         return filled
 
@@ -141,3 +145,24 @@ class Conditional:
             total += np.bincount(cells.ravel(), (inverse * weight[:, None, None]).ravel(), width**2)
         total = total.reshape(width, width) / np.outer(self._root, self._root)
         return (total + total.T) / 2
+
+
+def _solve(
+    blocks: np.ndarray, inverses: np.ndarray, pattern: np.ndarray, sides: np.ndarray
+) -> np.ndarray:
+    """Each of the `sides` under its `pattern`'s block, which has a unit diagonal.
+
+    An inverse errs in all directions alike, even the stiff ones, where an error is a large
+    distance. So if a block is ill-conditioned, what is left over is solved for again.
+    """
+    own = inverses[pattern]
+    solutions = _times(own, sides)
+    if np.abs(inverses.diagonal(0, 1, 2)).max() > _ILL_CONDITIONED:
+        stiff = blocks[pattern]
+        for _ in range(2):
+            solutions += _times(own, sides - _times(stiff, solutions))
+    return solutions
+
+
+def _times(matrices: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+    return np.einsum("nij,nj->ni", matrices, vectors)

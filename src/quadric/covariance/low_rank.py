@@ -51,9 +51,10 @@ class LowRankScatter(Scatter):
         codes = batch.codes[order]
         is_last = np.append(codes[1:] != codes[:-1], True)[: len(codes)]
         sizes = np.bincount(codes[~is_last], minlength=len(batch.labels))
-        scatter = cls(_taken(batch, order[~is_last]), sizes, np.ones(sizes.sum()))
+        scatter = cls(batch.rows.take(order[~is_last]), sizes, np.ones(sizes.sum()))
         last = order[is_last]
-        for k, row, weight in zip(codes[is_last], _taken(batch, last), weights[last], strict=True):
+        last_rows = batch.rows.take(last)
+        for k, row, weight in zip(codes[is_last], last_rows, weights[last], strict=True):
             root, factor = np.sqrt(weight / sums.weight[k]), scatter.factor(k)
             factor -= sums.shift[k]  # a row of the class, so that a constant gives exactly 0
             factor -= (sums.offset[k] + root * (row - sums.shift[k])) / (1 + root)
@@ -197,17 +198,6 @@ class LowRankScatter(Scatter):
 
 def _signed(factor: np.ndarray, signs: np.ndarray) -> np.ndarray:
     return factor * signs[:, None] if (signs < 0).any() else factor
-
-
-def _taken(batch: Batch, index: np.ndarray) -> np.ndarray:
-    """A copy of the rows at these positions, which may be in any order."""
-    place = np.full(batch.rows.length, -1)
-    place[index] = np.arange(len(index))
-    taken = np.empty((len(index), batch.rows.width))
-    for part, block in batch.rows.host_blocks(1 << 22):
-        for at in np.flatnonzero(place[part] >= 0).tolist():
-            taken[place[part][at]] = block[at]
-    return taken
 
 
 def _difference(whole: np.ndarray, part: np.ndarray, slack: float) -> np.ndarray | None:
