@@ -22,9 +22,6 @@ Kernel = Callable[..., Any]
 patience: float = 1.0
 """How many times its wait a kernel must save. With 0 all load at once, and with infinity none."""
 
-WIDEST = 4096
-"""Features past which a tile of rows outgrows the cache, and BLAS does better than a kernel."""
-
 _STARTING = 0.6  # seconds to import Numba and to make it ready for its first kernel
 _READING = 0.02  # seconds to read a kernel from Numba's cache
 
@@ -84,11 +81,6 @@ def _load(key: _Key, job: float) -> Kernel | None:
 def _source(name: str) -> Any:
     file, function = name.split(".")
     return getattr(importlib.import_module(f"quadric.passes.kernels.{file}"), function)
-
-
-def in_lines(block: np.ndarray) -> np.ndarray:
-    """The block, or a copy if neither its rows nor its columns are contiguous, as kernels need."""
-    return block if block.itemsize in block.strides else np.ascontiguousarray(block)
 
 
 def copy_transposed(source: np.ndarray, out: np.ndarray, cells: int) -> None:

@@ -4,9 +4,17 @@ import numpy as np
 
 from quadric.data.device import HOST, Array, Device
 from quadric.lazy import cached
-from quadric.passes.compiled import WIDEST, Kernel, in_lines, kernel
+from quadric.passes.compiled import Kernel, kernel
 from quadric.passes.forms import LinearForms
-from quadric.passes.operands import Constants, centred_lines, for_each_class, line_order, strips
+from quadric.passes.operands import (
+    WIDEST,
+    Constants,
+    centred_lines,
+    for_each_class,
+    in_lines,
+    line_order,
+    strips,
+)
 
 _TINY = 1 << 13  # multiply-adds below which the number of calls is all that matters
 FAR = 1e3

@@ -4,8 +4,8 @@ import numpy as np
 
 from quadric.data.device import HOST, Array, Device
 from quadric.lazy import cached
-from quadric.passes.compiled import WIDEST, in_lines, kernel
-from quadric.passes.operands import Constants, centred_lines, padded, strips
+from quadric.passes.compiled import kernel
+from quadric.passes.operands import WIDEST, Constants, centred_lines, in_lines, padded, strips
 
 _TINY = 1 << 11  # multiply-adds below which the number of calls is all that matters
 _MANY = 48  # forms past which BLAS puts each row's values together, as they will be in the result

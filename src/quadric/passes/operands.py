@@ -6,6 +6,9 @@ import numpy as np
 
 from quadric.data.device import HOST, Array, Device
 
+WIDEST = 4096
+"""Features past which a tile of rows outgrows the cache, and BLAS does better than a kernel."""
+
 _NARROW = 12  # features up to which NumPy does better to turn rows than to loop along each
 
 
@@ -28,6 +31,11 @@ class Constants:
 def for_each_class(values: np.ndarray) -> np.ndarray:
     """One value for each class, to meet classes × rows. NumPy is quickest with a lone number."""
     return values.reshape((-1, 1) if len(values) > 1 else ())
+
+
+def in_lines(block: np.ndarray) -> np.ndarray:
+    """The block, or a copy if neither its rows nor its columns are contiguous, as kernels need."""
+    return block if block.itemsize in block.strides else np.ascontiguousarray(block)
 
 
 def centred_lines(block: Array, origin: Array, device: Device = HOST) -> Array:
