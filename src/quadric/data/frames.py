@@ -21,7 +21,18 @@ class Frame(NamedTuple):
     names: tuple[str, ...] | None
 
     def columns(self) -> list[Any]:
-        """Each column, as its library keeps it."""
+        """Each column, as its library keeps it. A column of lists is refused."""
+        columns = self._columns()
+        for at, cells in enumerate(columns):
+            if _holds_lists(cells):
+                name = f'"{self.names[at]}"' if self.names else at
+                raise InputError(
+                    f"Column {name} holds lists. Give each of their items a column, or pass the "
+                    "lists alone as X, with np.stack."
+                )
+        return columns
+
+    def _columns(self) -> list[Any]:
         table = self.table
         if hasattr(table, "iloc"):
             return [cells for _, cells in table.items()]
@@ -98,7 +109,7 @@ def as_numbers(data: Any, what: str) -> np.ndarray:
                 array = np.where(np.asarray(data.isna()), np.nan, array)
             array = array.astype(np.float64)
     except ValueError as error:
-        raise InputError(f"{what} is not a table of numbers: {error}.") from None
+        raise InputError(f"{what} is not a table of numbers: {str(error).rstrip('.')}.") from None
     if array.dtype.kind == "c":
         raise complex_refused(what)
     if array.dtype.kind not in "fiub":
@@ -122,6 +133,13 @@ def as_levels(cells: Any) -> CodedLevels:
     return CodedLevels(
         tuple(dict.fromkeys(filter(None, levels))), np.append(numbers, np.nan), codes
     )
+
+
+def _holds_lists(cells: Any) -> bool:
+    """Judged by the first cell, which polars gives as a series and Arrow as a scalar."""
+    first: Any = getattr(cells, "iloc", cells)[0] if len(cells) else 0
+    first = first.as_py() if hasattr(first, "as_py") else first
+    return isinstance(first, list) or bool(getattr(first, "shape", ()))
 
 
 def _is_record(row: Any) -> bool:

@@ -20,8 +20,7 @@ class Runs:
         elif classes == 1:
             return
         self.order = codes.argsort(kind="stable")
-        each = np.arange(-1, classes, dtype=codes.dtype)
-        self.edges = codes.searchsorted(each, "right", self.order).tolist()
+        self.edges = codes.searchsorted(np.arange(classes + 1), sorter=self.order).tolist()
 
     @property
     def whole(self) -> range:
