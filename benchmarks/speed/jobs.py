@@ -139,15 +139,13 @@ def on_one_shape(
                 bytes=size + written,
                 headline=starred and method == "predict_proba",
             )
-        if (
-            kind == "linear"
-        ):  # the solvers differ in sign, scale and origin, so this is not compared
+        if kind == "linear":
             kept = min(classes - 1, width)
             yield job(
                 "transform, linear",
                 ours=partial(model.transform, X),
                 peers={name: partial(peer.transform, X)},
-                tolerance=None,
+                tolerance=None,  # the solvers differ in sign, scale and origin
                 flops=2 * rows * width * kept,
                 bytes=size + 8 * rows * kept,
             )

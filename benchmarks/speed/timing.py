@@ -94,7 +94,10 @@ def fastest_peer(job):
             first[name] = once(peer)
     reach = max(1.5 * min(each.seconds for each in first.values()), 0.3)
     job.peers = {name: job.peers[name] for name in first if first[name].seconds <= reach}
-    times = {name: best(peer, first=first[name]) for name, peer in job.peers.items()}
+    times = {  # a peer has nothing to compile, so one long run will do
+        name: first[name] if first[name].seconds > 2.5 else best(peer, first=first[name])
+        for name, peer in job.peers.items()
+    }
     return min(times.items(), key=lambda item: item[1].seconds)
 
 
