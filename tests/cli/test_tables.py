@@ -117,6 +117,20 @@ def test_groups_are_held_out_in_parts_that_have_one_class_each(quadric, write, m
     assert_allclose(pd.read_csv("out.csv").p_b, refits[:, 1], atol=0.005)
 
 
+def test_fit_gives_the_share_of_held_out_rows_that_reject_leaves_undecided(quadric, blobs):
+    line = "fit blobs.csv -t y -m linear --reject 0.9"
+    figures = quadric.json(line, "--held-out", "out.csv")["held_out"]
+    decided = pd.read_csv("out.csv").query("p_a >= 0.9 or p_b >= 0.9")
+    assert figures["undecided"] == pytest.approx(1 - len(decided) / 200)
+    assert figures["decided_error"] == pytest.approx((decided.y != decided.prediction).mean())
+    assert f"With reject, {figures['undecided']:.2%} are not" in quadric(line).out
+
+
+def test_a_class_of_one_row_is_named_beside_the_held_out_error(quadric, blobs, write):
+    write("t.csv", blobs[0], ["lone", *blobs[1][1:]])
+    assert 'held out: "lone"' in quadric("fit t.csv -t y -m linear").err
+
+
 def test_the_group_is_found_remembered_and_can_be_turned_off(quadric):
     line = f"fit {CASES / 'replicates.csv'} -t label -m linear"
     assert "held out whole" in quadric(f"{line} -o m --held-out out.csv").err

@@ -10,7 +10,7 @@ import numpy as np
 
 from quadric.data.batch import Batch
 from quadric.data.rows import Rows
-from quadric.errors import InputError
+from quadric.errors import InputError, listed
 from quadric.estimation.copies import Observations, distinct
 from quadric.families.folds import (
     by_folds,
@@ -37,6 +37,8 @@ class Performance(NamedTuple):
 
     `groups` is the number of groups that were held out whole, if the rows had any.
     `confusion` is the weight of each true class (K) by its prediction (K), of all the rows.
+    Both force a decision. With a reject threshold, a share of the rows is `undecided`, and the
+    others have the `decided_error`.
     """
 
     error: float
@@ -45,6 +47,8 @@ class Performance(NamedTuple):
     sampled: bool
     groups: int | None
     confusion: np.ndarray | None
+    undecided: float | None = None
+    decided_error: float | None = None
 
 
 class Scored(NamedTuple):
@@ -73,6 +77,14 @@ class Scored(NamedTuple):
         counts = np.zeros((classes, classes))
         np.add.at(counts, (self.batch.codes, self.choices(model)), self.weights)
         return counts
+
+    def under_reject(self, model: Model) -> tuple[float | None, float | None]:
+        """The share of the rows that is undecided, and the error of any others."""
+        if not model.rule.reject:
+            return None, None
+        decided = self.weights * (model.rule.decide(self.probabilities.T) < len(model.labels))
+        error = float(np.average(self.wrong(model), weights=decided)) if decided.any() else None
+        return float(1 - decided.sum() / self.weights.sum()), error
 
     def trials(self, model: Model) -> float:
         """How many independent rows would give an error as precise as theirs."""
@@ -147,6 +159,16 @@ def flattery(model: Model) -> list[str]:
     return [note] * model.schema.selected
 
 
+def lone_classes(model: Model) -> list[str]:
+    """A note on the classes that holding one row out leaves empty."""
+    if not len(lone := model.labels[model.moments.rows == 1]):
+        return []
+    return [
+        f"These classes have one row, which cannot be right when it is held out: {listed(lone)}. "
+        "That raises the error, and the log-loss far more."
+    ]
+
+
 def scored(model: Model, sample: Sample) -> Scored:
     """A sample of the training rows, held out and weighted back to the classes' frequencies."""
     batch, classes = sample.batch.among(model.labels), len(model.labels)
@@ -168,7 +190,8 @@ def performance(model: Model) -> Performance | None:
     rows = len(weights) if sampled else round(model.moments.rows.sum())
     groups = int(group_numbers(batch).max()) + 1 if has_groups(batch) else None
     error, log_loss = np.average([found.wrong(model), loss], axis=1, weights=weights)
-    return Performance(float(error), float(log_loss), rows, sampled, groups, found.confusion(model))
+    figures = float(error), float(log_loss), rows, sampled, groups, found.confusion(model)
+    return Performance(*figures, *found.under_reject(model))
 
 
 def _with_outliers(model: Model, kept: Batch, found: np.ndarray) -> np.ndarray:

@@ -86,6 +86,8 @@ def lines(result: Result) -> Iterator[str]:
     """`describe`'s result, with any held-out figures and selection, as text."""
     features = result["features"]
     rows = counted(result["rows"], "row") if result["rows"] else "Given parameters"
+    if result["settings"].get("forgetting", 1) < 1:
+        rows = f"Worth {rows}"
     size = f"{rows}, {counted(len(features), 'feature')}"
     settings = ", ".join(f"{name} {shown(value)}" for name, value in result["settings"].items())
     title = f"Model: {result['model']}" + f" ({settings})" * bool(settings)
@@ -127,6 +129,10 @@ def _held_out(figures: Result, selected: bool) -> Iterator[str]:
         how += f", with {counted(figures['groups'], 'group')} held out whole"
     how += ", selecting anew in each fold" * selected
     yield f"Held-out error {figures['error']:.2%}, log-loss {figures['log_loss']:.3g}{how}."
+    if (undecided := figures["undecided"]) is not None:
+        rest = figures["decided_error"]
+        among_rest = "" if rest is None else f", and the error on the rest is {rest:.2%}"
+        yield f"That is if every row is decided. With reject, {undecided:.2%} are not{among_rest}."
     if figures["confusion"]:
         yield from confusion("held out: true \\ predicted", **figures["confusion"])
 

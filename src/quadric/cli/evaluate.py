@@ -53,7 +53,8 @@ def _lines(result: Result) -> Iterator[str]:
 
 def _headline(result: Result) -> Iterator[str]:
     (low, high), rows = result["error_interval"], counted(result["rows"], "row")
-    yield f"Error {result['error']:.2%} (95% interval {low:.2%} to {high:.2%}) on {rows}."
+    forced = "" if result["undecided"] is None else ", if every row is decided"
+    yield f"Error {result['error']:.2%} (95% interval {low:.2%} to {high:.2%}) on {rows}{forced}."
     if result["held_out"]:
         some = result["sampled_rows"]
         subject = f"each of a sample of {some:,}" if some else "each"

@@ -3,6 +3,7 @@
 from functools import singledispatch
 from typing import NamedTuple
 
+from quadric.analysis.held_out import lone_classes
 from quadric.cli.decisions import decided
 from quadric.cli.description import describe, judgement
 from quadric.cli.held_out import write_held_out
@@ -50,6 +51,7 @@ def _of_selected_columns(blank: Model, rows: Table, wishes: Wishes) -> tuple[Mod
 
 def _judged(model: Model, rows: Table, wishes: Wishes) -> Result:
     figures = judgement(model)
+    rows.notes.extend(lone_classes(model))
     if wishes.held_out is not None:
         write_held_out(wishes.held_out, model, rows)
     return figures
