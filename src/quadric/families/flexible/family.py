@@ -67,6 +67,7 @@ class Flexible(Family):
     parameter_names = ("basis",)
     contrasts = False
     leaves_copies_in = False
+    scheduled = True
     most_refits = 10
     em_tolerance = 0.1  # it predicts without the moments that EM completes
 
