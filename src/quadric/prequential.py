@@ -27,19 +27,8 @@ def from_blank(blank: Model, batch: Batch, target: object) -> Outcome:
     return _in_turn(Stream(blank.start(span_of(batch, 0, first), target)), batch, first)
 
 
-def from_fit(model: Model, batch: Batch) -> Outcome:
-    """For a model that has no stream yet. As in a loop, that begins once a row has been learned."""
-    check_target(batch.labels, batch.rows.length + model.moments.rows.sum())
-    first = min(1, batch.rows.length)
-    head, stream = _in_turn(Stream(model.expecting(batch.labels)), span_of(batch, 0, first), 0)
-    stream.bring_up_to_date()
-    probabilities, stream = _in_turn(stream, batch, first)
-    probabilities[:first] = head
-    return probabilities, stream
-
-
 def from_stream(stream: Stream[Model], batch: Batch) -> Outcome:
-    """For a model that has been learning already."""
+    """For a model that has rows."""
     check_target(batch.labels, batch.rows.length + stream.model.moments.rows.sum())
     return _in_turn(stream.forked(), batch, 0)
 
@@ -59,6 +48,6 @@ def _in_turn(stream: Stream[Model], batch: Batch, start: int) -> Outcome:
             scores.T.copy(), HOST, scores.size, rule.tail
         ).T
         if (run := span_of(batch, start, stop)).steps:
-            stream = stream.learn(run)
+            stream = stream.learn_in_turn(run)
         start, reach = stop, min(_LOOK_AHEAD * len(scores), farthest)
     return result, stream

@@ -9,6 +9,7 @@ import numpy as np
 
 from quadric.data.batch import Batch
 from quadric.data.labels import locate
+from quadric.learner import Learner
 from quadric.model import Model
 
 _RULE_LASTS = 0.1 + 1e-9  # the odd digit keeps rounding from deciding a tie
@@ -43,6 +44,13 @@ class Schedule(NamedTuple):
             return cls._of(model, model.moments.count, 0.0)
         family = model.family.with_blend_of(earlier.model.settled_family)
         return cls._of(replace(model, family=family), earlier.blended, growth)
+
+    @classmethod
+    def of_rule_in_use(cls, model: Learner) -> Schedule | None:
+        """One that spares a fitted model a new blend for the first row of a loop."""
+        if isinstance(model, Model) and model.family.scheduled and "rule" in vars(model):
+            return cls.renewed(None, model)
+        return None
 
     @property
     def is_due(self) -> bool:

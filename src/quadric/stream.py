@@ -25,9 +25,9 @@ _MOST_UNASKED = 32  # following that many rows costs about as much as estimating
 
 @dataclass(eq=False)
 class _Answerer:
-    """What answers for single rows. It is right for as long as the stream is at that `moment`."""
+    """What answers for single rows. It is right while the queue has taken `moment` rows."""
 
-    moment: object
+    moment: int
     rule: Decider
     recursive: RecursiveRule | None
     unasked: int = 0
@@ -36,15 +36,15 @@ class _Answerer:
 class Stream(Generic[Core]):
     """A `model` whose latest rows wait in a queue, while a recursive rule follows them.
 
-    One thread may learn while others predict. Each row that is learned makes a new moment, and a
-    prediction trusts the recursive rule only if its moment lasts from beginning to end.
+    One thread may learn while others predict. A row is queued before the recursive rule changes,
+    and a prediction trusts that rule only if no row was queued from its beginning to its end.
     """
 
     def __init__(self, model: Core, schedule: Schedule | None = None) -> None:
         self.codes = {label: code for code, label in enumerate(model.labels.tolist())}
+        self.has_only_numbers = not model.schema.categories
         self._first, self._schedule = model, schedule
         self._buffer = RowBuffer(model, _learned, model.labels, model.schema.width)
-        self._moment: object = object()
         self._answerer: _Answerer | None = None
 
     @property
@@ -54,20 +54,26 @@ class Stream(Generic[Core]):
 
     def takes(self, row: np.ndarray, code: int) -> bool:
         """Queue a row of the schema's columns, unless it has a gap or the queue is full."""
-        moment, answerer = self._moment, self._answerer
-        self._moment, later = None, object()
-        if taken := self._buffer.takes(row, code):
-            if schedule := self._schedule:
-                self._schedule = schedule = schedule.after_row(code)
-            if answerer and answerer.moment is moment and not (schedule and schedule.is_due):
-                answerer.moment = later if self._follows(answerer, row, code) else None
-        self._moment = later
-        return taken
+        answerer = self._answerer
+        if not self._buffer.takes(row, code):
+            return False
+        if schedule := self._schedule:
+            wanted = answerer or self._buffer.taken < _MOST_UNASKED
+            self._schedule = schedule.after_row(code) if wanted else None
+        if answerer and answerer.moment == self._buffer.taken - 1:
+            answerer.moment += self._follows(answerer, row, code)
+        return True
 
     def learn(self, batch: Batch) -> Stream[Core]:
-        """A new stream, with any rows added to this one's."""
-        model, schedule = self.model.learn(batch), self._schedule
-        return Stream(model, schedule and schedule.after(batch))
+        """A new stream, with any rows added to this one's. Only a single row keeps the schedule."""
+        if batch.rows.length == 1:
+            return self.learn_in_turn(batch)
+        return Stream(self.model.learn(batch))
+
+    def learn_in_turn(self, batch: Batch) -> Stream[Core]:
+        """The same for rows that count as having come one at a time."""
+        schedule = self._schedule or Schedule.of_rule_in_use(self.model)
+        return Stream(self.model.learn(batch), schedule and schedule.after(batch))
 
     def expecting(self, labels: np.ndarray) -> Stream[Core]:
         """The stream, or a new one that has these classes too."""
@@ -99,7 +105,7 @@ class Stream(Generic[Core]):
 
         They are of as many rows as can be had without a new estimate, and of one at the least.
         """
-        answerer = self._answerer = self._renewed(self._moment)
+        answerer = self._answerer = self._renewed(self._buffer.taken)
         recursive, length = answerer.recursive, batch.rows.length
         if recursive or self._schedule:
             run = span_of(batch, 0, min(length, recursive.longest_run) if recursive else length)
@@ -121,13 +127,13 @@ class Stream(Generic[Core]):
 
     def _scores(self: Stream[Model], row: Rows) -> tuple[Decider, np.ndarray]:
         """A single row's scores, (K,), and a rule that knows how to finish them."""
-        moment, answerer = self._moment, self._answerer
-        if not (answerer and answerer.moment is moment):
+        moment, answerer = self._buffer.taken, self._answerer
+        if not (answerer and answerer.moment == moment):
             answerer = self._answerer = self._renewed(moment)
-        if answerer.recursive and moment:
+        if answerer.recursive:
             answerer.unasked = 0
             scores = answerer.recursive.scores(self._features(row.block(0, 1))[0])
-            if scores is not None and self._moment is moment:
+            if scores is not None and self._buffer.taken == moment:
                 return answerer.rule, scores
         rule = answerer.rule if self._schedule else self.model.rule
         return rule, rule.scores(row)[0]
@@ -141,7 +147,7 @@ class Stream(Generic[Core]):
             plain &= category.codes(cells[:, at]) < len(category.levels)
         return plain
 
-    def _renewed(self: Stream[Model], moment: object) -> _Answerer:
+    def _renewed(self: Stream[Model], moment: int) -> _Answerer:
         model = basis = self.model
         if model.family.scheduled:
             self._schedule = Schedule.renewed(self._schedule, model)
@@ -150,10 +156,11 @@ class Stream(Generic[Core]):
 
     def _follows(self, answerer: _Answerer, row: np.ndarray, code: int) -> bool:
         """Whether the answerer is still right once it has been given the row."""
+        if self._schedule and self._schedule.is_due:
+            return False
         if answerer.recursive is None:
             return self._schedule is not None
         answerer.unasked += 1
-        answerer.moment = None
         features = self._features(row[None])[0]
         return answerer.unasked <= _MOST_UNASKED and answerer.recursive.add(features, code)
 

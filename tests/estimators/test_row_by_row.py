@@ -117,6 +117,12 @@ def test_so_does_it_where_the_rows_are_awkward(build, spoil):
     assert_all_ways_agree(build, X, y, first=27, tolerance=1e-7 if spoil is a_wild_row else 1e-9)
 
 
+def test_a_column_that_fades_to_a_constant_in_one_class_is_repaired_when_a_refit_would():
+    X, y = stream(330)
+    X[30:, 2] *= y[30:] != 1
+    assert_all_ways_agree(partial(q.QuadraticDiscriminant, forgetting=0.9), X, y, 200, 1e-6)
+
+
 @pytest.mark.parametrize("kind", ["quadratic", "linear", "bayes", "naive"])
 def test_so_does_it_on_real_rows(kind):
     X, y = shuffled(load_wine)
@@ -192,6 +198,15 @@ def test_the_default_models_schedule_costs_under_three_percent_of_its_log_loss()
     found = q.AutoDiscriminant().fit(X[:40], y[:40]).predict_then_learn(X[40:], y[40:])
     expected = refitted(q.AutoDiscriminant, X, y, 40)
     assert -np.log(found[own]).mean() < 1.03 * -np.log(expected[own]).mean()
+
+
+def test_rows_that_are_only_learned_leave_the_default_model_without_a_schedule():
+    X, y = stream(150)
+    model = q.AutoDiscriminant().fit(X[:110], y[:110])
+    for at in range(110, 150):
+        model.partial_fit(X[at : at + 1], y[at : at + 1])
+    expected = q.AutoDiscriminant().fit(X, y).predict_proba(X[:1])
+    assert model.predict_proba(X[:1]) == pytest.approx(expected, abs=1e-8)
 
 
 def test_after_a_loop_the_default_model_is_that_of_one_fit():

@@ -30,17 +30,22 @@ class RowBuffer(Generic[State]):
         self._queue: list[tuple[bytes, int]] = []
 
     def takes(self, row: np.ndarray, code: int = 0) -> bool:
-        """Queue a row of floats (d,) of class `labels[code]`, if it is finite and there is room."""
+        """Queue a row of numbers (d,) of class `labels[code]`, if it is finite and there is room."""
         if row.shape != self._shape or len(self._queue) >= self._room:
             return False
         if row.dtype.char != "d" or not row.dtype.isnative:
-            if row.dtype.kind != "f":
+            if row.dtype.kind not in "fiub":
                 return False
             row = row.astype(np.float64)
         if not (math.hypot(*row.tolist()) if len(row) < 32 else np.vdot(row, row)) < 1e100:
             return False
         self._queue.append((row.tobytes(), code))
         return True
+
+    @property
+    def taken(self) -> int:
+        """How many rows have been queued."""
+        return len(self._queue)
 
     @property
     def state(self) -> State:
@@ -57,8 +62,6 @@ class RowBuffer(Generic[State]):
 
 def plain_row(schema: Schema, X: Data) -> np.ndarray | None:
     """The cells of a table of one row, unless it has a new level."""
-    if type(X) is np.ndarray and X.dtype.char == "d" and not schema.categories:
-        return X[0]
     rows = schema.rows(X)
     return None if rows.levels and schema.notes_on(rows) else rows.on_host(0, 1)[0]
 

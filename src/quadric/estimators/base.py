@@ -164,6 +164,8 @@ class GaussianEstimator(Convertible, BaseEstimator, Generic[Core]):
             (label,) = (0,) if y is None else y.tolist() if type(y) is np.ndarray else y
             if not (classes is None or stream.codes.keys() >= set(classes)):
                 return False
+            if type(X) is np.ndarray and stream.has_only_numbers:
+                return stream.takes(X[0], stream.codes[label])
             row = plain_row(self._fitted.schema, _two_dimensional(X))
             return row is not None and stream.takes(row, stream.codes[label])
         except (KeyError, TypeError, ValueError):

@@ -95,10 +95,9 @@ class GaussianClassifier(ClassifierMixin, GaussianEstimator[Model]):
         if self._model is None:
             batch = Batch.of(self._discovered(X, None)[0].rows(X), _labels(y))
             outcome = prequential.from_blank(self.blank, batch, getattr(y, "name", None))
-        elif self._stream is None:
-            outcome = prequential.from_fit(self._model, self._batch(X, _labels(y), None))
         else:
-            outcome = prequential.from_stream(self._stream, self._batch(X, _labels(y), None))
+            batch = self._batch(X, _labels(y), None)
+            outcome = prequential.from_stream(self._stream or Stream(self._model), batch)
         probabilities, stream = outcome
         self._streaming(stream)
         return beside(X, probabilities)

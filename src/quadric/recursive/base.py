@@ -43,6 +43,8 @@ class Recursion(ABC):
 
     prior_rows = 0.0
     """What a prior adds to the weight behind each centre."""
+    most_growth = 1e3
+    """Of the weights under forgetting. At the worst, it costs as many digits."""
     longest_run = 1 << 30
     """The most rows for `along` at a time, if they need more room than their residuals."""
 

@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from quadric.covariance import FullCovariance
+from quadric.covariance import Covariance, FullCovariance
 from quadric.covariance.linalg import RANK_TOLERANCE, whiten
 from quadric.densities import log_decay, log_peak
 from quadric.estimation.regularised import Estimate, student_shape
@@ -14,7 +14,7 @@ from quadric.estimation.scaled import ScaledMoments
 from quadric.recursive.base import LEAST_DENOMINATOR, Recursion, Run, before_each, leading
 
 _MOST_LEVERAGE = 100.0  # a row that stretches a scatter by more may leave it singular to rounding
-_MARGIN = 100.0  # how far from singular a covariance must be to start with
+_MARGIN = 30.0  # how far from singular a covariance must stay
 
 
 class RankOne(Recursion):
@@ -33,6 +33,7 @@ class RankOne(Recursion):
         self._factors = covariance.factors / np.sqrt(denominator)[:, None, None]
         self._log_determinants = covariance.log_determinants + covariance.rank * np.log(denominator)
         self._rank, self._extra_dof = covariance.rank, estimate.extra_dof
+        self.most_growth = min(self.most_growth, _headroom(scaled, covariance))
         self._pooling, self.prior_rows = pooling, prior_rows
         self._lost = 0 if regularisation.counts_rows or prior_rows else 1
         self._fixed_part = denominator - self._counted(scaled.count)
@@ -52,12 +53,11 @@ class RankOne(Recursion):
         borrows = (regularisation.borrowed * scaled.count).any()
         if borrows or regularisation.ridge.any() or not scaled.has_plain_weights:
             return None
-        # As in `whiten_if_regular`, traces bound the extreme eigenvalues.
-        factors = covariance.factors[:, :, scaled.live] * scaled.scale
-        spread = np.einsum("kij,kij->k", factors, factors).max() * scaled.width
-        if not spread * RANK_TOLERANCE * _MARGIN < 1:
-            return None
-        return cls(scaled, estimate, pooling, prior_rows)
+        return (
+            cls(scaled, estimate, pooling, prior_rows)
+            if _headroom(scaled, covariance) > 1
+            else None
+        )
 
     def log_densities(
         self, count: np.ndarray, growth: float, shifts: np.ndarray, residuals: np.ndarray
@@ -122,6 +122,16 @@ class RankOne(Recursion):
             divisor /= widening
         peaks = log_peak(log_determinants - self._rank * np.log(divisor), self._rank, dof)
         return peaks + log_decay(distances * divisor, self._rank, dof)
+
+
+def _headroom(scaled: ScaledMoments, covariance: Covariance) -> float:
+    """By how much the least variance may fall before the rank is in doubt.
+
+    As in `whiten_if_regular`, traces bound the extreme eigenvalues.
+    """
+    factors = covariance.factors[:, :, scaled.live] * scaled.scale
+    spread = np.einsum("kij,kij->k", factors, factors).max() * scaled.width
+    return 1 / max(spread * RANK_TOLERANCE * _MARGIN, 1e-300)
 
 
 def _distances_in_turn(

@@ -6,7 +6,6 @@ from quadric.decide.rule import Rule
 from quadric.estimation.scaled import ScaledMoments
 from quadric.recursive.base import Recursion, Run, before_each, leading
 
-_MOST_GROWTH = 1e3  # of the weights under forgetting, which costs as many digits at the worst
 _REMOTE = 1e5  # a lower score than minus this has lost the digits that tell the classes apart
 _OFF_SUBSPACE = 1e-7  # in standard deviations
 _RUN_CELLS, _MOST_RUN_CELLS = 1 << 17, 1 << 22
@@ -50,7 +49,7 @@ class RecursiveRule:
         most = min(most, self._recursion.longest_run)
         if self._forgetting == 1:
             return most
-        return int(min(most, 1 - np.log(_MOST_GROWTH) / np.log(self._forgetting)))
+        return int(min(most, 1 - np.log(self._recursion.most_growth) / np.log(self._forgetting)))
 
     @np.errstate(all="ignore")
     def scores(self, row: np.ndarray) -> np.ndarray | None:
@@ -77,7 +76,9 @@ class RecursiveRule:
         residual = row - self._origins[code] - shift
         shift += residual / (strength + 1)
         residual *= (self._growth * strength / (strength + 1)) ** 0.5
-        return self._growth <= _MOST_GROWTH and self._recursion.add(code, residual, self._growth)
+        return self._growth <= self._recursion.most_growth and self._recursion.add(
+            code, residual, self._growth
+        )
 
     @np.errstate(all="ignore")
     def along(self, rows: np.ndarray, codes: np.ndarray) -> np.ndarray:
