@@ -2,7 +2,8 @@
 
     python benchmarks/cluster.py [--size 0.05] [--only scale dask-ml mllib bytes]
 
-Everything runs on this machine's loopback interface. A rival that is not installed is left out.
+It takes about four minutes on two cores. Everything runs on this machine's loopback interface.
+A rival that is not installed is left out.
 """
 
 import argparse
@@ -15,6 +16,7 @@ import threading
 import time
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from importlib.metadata import version
 from importlib.util import find_spec
 
@@ -105,12 +107,9 @@ def table(title, header, lines):
 
 def scale(size):
     most = size * 1.2 * psutil.virtual_memory().total / (8 * WIDTH)
-    runs = [
-        (q.AutoDiscriminant, most / 10),
-        *((q.QuadraticDiscriminant, most / n) for n in (10, 1)),
-    ]
+    tenths = [(q.AutoDiscriminant, most / 10), (q.QuadraticDiscriminant, most / 10)]
     lines = []
-    for workers in (1, 2):
+    for workers, runs in (1, tenths), (2, [*tenths, (q.QuadraticDiscriminant, most)]):
         with cluster(workers) as client:
             q.dask.fit(q.QuadraticDiscriminant(), *generated(8 * PARTITION))
             for kind, rows in runs:
@@ -144,13 +143,14 @@ def compared(name, ours, theirs):
     np.testing.assert_allclose(
         variances, moments.scatter.values / moments.count[:, None], rtol=1e-6
     )
-    times = f"{our_time:.2f}", f"{their_time:.2f}", f"{their_time / our_time:.1f}x"
-    return name, f"{moments.count.sum():,.0f}", *times
+    times = f"{our_time:.2f} s", f"{their_time:.2f} s", f"{their_time / our_time:.1f}x"
+    return f"{moments.count.sum():,.0f} {name}", *times
 
 
 def rival_table(rival, package, lines):
-    title = f"Naive Bayes against {rival} {version(package)} (2 cores, {WIDTH} features)"
-    table(title, ["Input", "Rows", "quadric, s", f"{rival}, s", "Speed-up"], lines)
+    title = f"Naive Bayes against {rival} (2 cores, {WIDTH} features)"
+    lines = [(f"{rival} {version(package)}", *line) for line in lines]
+    table(title, ["Peer", "Input", "quadric", "Peer", "Ratio"], lines)
 
 
 def dask_ml(size):
@@ -165,7 +165,7 @@ def dask_ml(size):
     with cluster(2):
         X, y = dask.persist(*generated(size * DASK_ML_ROWS))
         wait([X, y])
-        line = compared("Persisted array", lambda: q.dask.fit(q.NaiveBayes(), X, y), theirs)
+        line = compared("persisted rows", lambda: q.dask.fit(q.NaiveBayes(), X, y), theirs)
     rival_table("dask-ml", "dask-ml", [line])
 
 
@@ -177,6 +177,9 @@ def mllib(size):
     from pyspark.sql import SparkSession
     from pyspark.sql import functions as F
 
+    from quadric.engines.spark_columns import Features
+    from quadric.engines.spark_transport import mapped
+
     def theirs(frame):
         model = NaiveBayes(modelType="gaussian").fit(frame)
         return model.theta.toArray(), model.sigma.toArray()
@@ -186,12 +189,13 @@ def mllib(size):
 
     def line(name, frame, assembled):
         frame.cache().count()
-        handing_over, _ = best(lambda: frame.mapInArrow(ignore, "nothing long").collect())
-        return compared(
-            f"{name} ({handing_over:.2f} s to reach Python)",
-            lambda: q.spark.fit(q.NaiveBayes(), frame, "label"),
-            lambda: theirs(assembled),
-        )
+        fit = partial(q.spark.fit, q.NaiveBayes(), frame, "label")
+        return compared(name, fit, partial(theirs, assembled))
+
+    def handing_over(frame):
+        """The seconds that the rows take to reach Python, as a fit has them sent."""
+        _, sent = Features.of(frame, frame.columns[1:], False).packing(frame, ["label"])
+        return timed(mapped(sent, ignore, "nothing long").collect)[0]
 
     os.environ |= {"SPARK_LOCAL_IP": "127.0.0.1", "PYSPARK_PYTHON": sys.executable}
     with (
@@ -210,9 +214,11 @@ def mllib(size):
         )
         assembler = VectorAssembler(inputCols=names, outputCol="features")
         vectors = assembler.transform(columns).select("label", "features")
-        lines = [line("Cached columns, which MLlib must assemble", columns, vectors)]
-        lines.append(line("Cached vectors", vectors, vectors))
-    rival_table("MLlib", "pyspark", lines)
+        lines = [line("rows in cached columns", columns, vectors)]
+        lines.append(line("cached ML vectors", vectors, vectors))
+        floors = " and ".join(f"{handing_over(each):.2f} s" for each in (columns, vectors))
+    rival_table("Spark MLlib", "pyspark", lines)
+    print(f"\nHanding the rows to Python, and doing nothing with them, takes {floors}.")
 
 
 def moved(size):

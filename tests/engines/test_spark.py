@@ -71,6 +71,20 @@ def test_moments_are_numpys_with_empty_partitions(table, spread):
     assert_allclose(moments.covariance(), np.cov(table[FEATURES].T, aweights=table.w, ddof=0))
 
 
+def test_a_partition_of_many_batches_counts_each_row_once(spark):
+    rows, multiples = 30_000, np.arange(1, 81)
+    columns = [f"id * {each} AS `x.{each}`" for each in multiples]
+    moments = q.spark.moments(spark.range(0, rows, numPartitions=1).selectExpr(*columns))
+    assert moments.count == rows
+    assert_allclose(moments.covariance(), np.outer(multiples, multiples) * (rows**2 - 1) / 12)
+
+
+def test_a_column_may_be_both_a_feature_and_the_weight(table, spread):
+    names = ["b", "w", "a"]
+    moments = q.spark.moments(spread(table), features=names, weight="w")
+    assert_allclose(moments.mean, np.average(table[names], axis=0, weights=table.w))
+
+
 def test_vectors_arrays_and_every_kind_of_number_are_features(spark):
     from pyspark.ml.linalg import Vectors
 
@@ -94,6 +108,8 @@ def test_vectors_arrays_and_every_kind_of_number_are_features(spark):
     answers = q.spark.predict(model, frame).collect()
     assert [tuple(row[:7]) for row in answers] == rows
     assert [row.prediction for row in answers] == expected.predict(X).tolist()
+    inside = [each.select(F.unwrap_udt("v")) for each in (q.spark.predict(model, frame), frame)]
+    assert inside[0].collect() == inside[1].collect()
 
 
 def test_an_assembled_vector_is_the_same_as_its_columns(table, spread):

@@ -16,8 +16,9 @@ from quadric.analysis.estimates import remote_moments
 from quadric.data.rows import Rows
 from quadric.engines.fitting import Estimator, fitted, is_classifier, snapshot
 from quadric.engines.partitions import within
-from quadric.engines.spark_columns import Features, check_numbers, column, fields, holding, mapped
+from quadric.engines.spark_columns import Features, check_numbers, fields, holding
 from quadric.engines.spark_source import Roles, SparkSource, partition_number
+from quadric.engines.spark_transport import column, mapped
 from quadric.errors import InputError, listed
 from quadric.moments import Moments
 
@@ -123,8 +124,8 @@ def _source(frame: DataFrame, chosen: Features, roles: Roles) -> SparkSource:
             raise InputError(f'Column "{name}" holds {kind.simpleString()}, not labels.')
     if roles.weight is not None:
         check_numbers(frame.schema[roles.weight], "Cast it, or choose another weight.")
-    needed = dict.fromkeys(name for name in (*chosen.lengths, *roles) if name is not None)
-    return SparkSource(frame.select(*map(column, needed)), chosen, roles)
+    chosen, frame = chosen.packing(frame, [name for name in roles if name is not None])
+    return SparkSource(frame, chosen, roles)
 
 
 def _extended(

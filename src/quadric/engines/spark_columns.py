@@ -3,22 +3,21 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from pyspark.sql import Column, DataFrame, functions, types
+from pyspark.sql import DataFrame, functions, types
 
 from quadric.data.discovery import discover
 from quadric.data.frames import as_levels, as_numbers, positions
 from quadric.data.levels import JUDGED_ROWS
 from quadric.data.rows import Rows
+from quadric.engines.spark_transport import column, is_vector, selected
 from quadric.errors import InputError
 from quadric.lazy import cached
-
-Task = Callable[[Iterable[pa.RecordBatch]], Iterator[pa.RecordBatch]]
 
 _MOST_CELLS = 1 << 22  # a batch of sparse vectors may be far larger once it is dense
 _NUMBERS = (types.NumericType, types.BooleanType)
@@ -29,11 +28,12 @@ _TEXT = (types.StringType, types.CharType, types.VarcharType)
 class Features:
     """Columns, each with the length of its vectors, or None if it holds single values.
 
-    `categories` are positions among the `names`.
+    `categories` are positions among the `names`. The `packed` columns arrive as one array.
     """
 
     lengths: dict[str, int | None]
     categories: frozenset[int] = frozenset()
+    packed: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, frame: DataFrame, columns: str | Sequence[str], text: bool) -> Features:
@@ -68,6 +68,18 @@ class Features:
         lengths = {name: each for name, each in self.lengths.items() if name not in left_out}
         return Features(lengths, frozenset(schema.categories)), notes
 
+    def packing(self, frame: DataFrame, others: Sequence[str]) -> tuple[Features, DataFrame]:
+        """With the plain numbers packed, and the frame of just these columns and the `others`."""
+        apart = {*others, *(self.names[at] for at in self.categories)}
+        packed = tuple(
+            field.name
+            for field in fields(frame, list(self.lengths))
+            if isinstance(field.dataType, _NUMBERS) and field.name not in apart
+        )
+        in_array = set(packed)
+        rest = [name for name in dict.fromkeys([*self.lengths, *others]) if name not in in_array]
+        return replace(self, packed=packed), selected(frame, rest, packed)
+
     @cached
     def names(self) -> tuple[str, ...]:
         """The features' names. Those in a vector column `v` are `v[0]`, `v[1]` and so on."""
@@ -87,22 +99,31 @@ class Features:
 
     def rows(self, batch: pa.RecordBatch, first: int) -> Rows:
         """The features, (n, d), with NaN for a null cell and throughout a null vector."""
-        array, at = np.empty((len(batch), len(self.names)), order="F"), 0
-        for name, length in self.lengths.items():
-            if length is None:
-                if at not in self.categories:
-                    array[:, at] = _single_numbers(name, batch[name])
-            elif length == array.shape[1] and not self.categories:
-                array = _vectors(name, batch[name], length, first)
+        array, levels = np.empty((len(batch), len(self.names)), order="F"), {}
+        for places, cells in self._numbers(batch, first):
+            if cells.shape == array.shape and not self.categories:
+                array = cells
             else:
-                array[:, at : at + length] = _vectors(name, batch[name], length, first)
-            at += 1 if length is None else length
-        levels = {}
+                array[:, places] = cells
         for at in self.categories:
             name = self.names[at]
             coded = as_levels(batch[name] if name in self.lengths else array[:, at])
             array[:, at], levels[at] = coded.identifiers[coded.codes], coded.levels
         return Rows(array.shape, array, names=self.names, first=first, levels=levels)
+
+    def _numbers(self, batch: pa.RecordBatch, first: int) -> Iterator[tuple[Any, np.ndarray]]:
+        """The numbers in each of the batch's columns, after their places among the features."""
+        at, packed, places = 0, set(self.packed), []
+        for name, length in self.lengths.items():
+            if name in packed:
+                places.append(at)
+            elif length is not None:
+                yield slice(at, at + length), _vectors(name, batch[name], length, first)
+            elif at not in self.categories:
+                yield at, _single_numbers(name, batch[name])
+            at += length or 1
+        if places:
+            yield places, numbers(batch[self.packed[0]].flatten()).reshape(-1, len(places))
 
 
 def holding(names: Sequence[str], frame: DataFrame) -> list[str]:
@@ -119,18 +140,6 @@ def fields(frame: DataFrame, names: Sequence[str]) -> list[types.StructField]:
         if schema.names.count(name) > 1:
             raise InputError(f'Two columns are named "{name}". Rename or drop one.')
     return [schema[at] for at in positions(names, schema.names)]
-
-
-def column(name: str) -> Column:
-    """The column of exactly this name, which may have dots in it."""
-    return functions.col("`" + name.replace("`", "``") + "`")
-
-
-def mapped(frame: DataFrame, task: Task, schema: types.StructType | str) -> DataFrame:
-    """`mapInArrow`, which by itself fails on names that repeat or have dots in them."""
-    names = frame.columns
-    plain = frame.toDF(*(f"column{at}" for at in range(len(names))))
-    return plain.mapInArrow(lambda batches: task(b.rename_columns(names) for b in batches), schema)
 
 
 def check_numbers(field: types.StructField, remedy: str) -> None:
@@ -156,7 +165,7 @@ def _length(frame: DataFrame, field: types.StructField) -> int | None:
     kind, cells = field.dataType, column(field.name)
     if isinstance(kind, types.ArrayType) and isinstance(kind.elementType, _NUMBERS):
         length = functions.size(cells)
-    elif type(kind).__name__ == "VectorUDT":
+    elif is_vector(kind):
         if stated := field.metadata.get("ml_attr", {}).get("num_attrs"):
             return stated
         vector = functions.unwrap_udt(cells)

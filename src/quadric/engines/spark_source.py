@@ -15,7 +15,8 @@ from pyspark.sql.pandas.types import to_arrow_schema
 
 from quadric.data.batch import Batch
 from quadric.engines.partitions import total, within
-from quadric.engines.spark_columns import Features, mapped, numbers
+from quadric.engines.spark_columns import Features, numbers
+from quadric.engines.spark_transport import joined, mapped
 from quadric.errors import InputError
 
 _BRANCHES = 64
@@ -87,7 +88,7 @@ def _summarise(
     function: Callable[[Batch], Any],
     batches: Iterable[pa.RecordBatch],
 ) -> Iterator[pa.RecordBatch]:
-    partition, pieces = partition_number(), features.pieces(batches)
+    partition, pieces = partition_number(), features.pieces(joined(batches))
 
     def result(first_row: int, piece: pa.RecordBatch) -> Any:
         with within(partition):
