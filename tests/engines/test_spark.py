@@ -133,7 +133,8 @@ def test_beside_undecided_the_labels_are_text(table, spread):
     X = table[FEATURES].to_numpy()
     model = q.LinearDiscriminant(reject=0.8).fit(X, table.kind.factorize()[0])
     answers = q.spark.predict(model, spread(table), features=FEATURES).toArrow()
-    assert answers["prediction"].to_pylist() == [str(label) for label in model.predict(X)]
+    expected = ["undecided" if label == -1 else str(label) for label in model.predict(X)]
+    assert answers["prediction"].to_pylist() == expected
     assert "undecided" in answers["prediction"].to_pylist()
 
 

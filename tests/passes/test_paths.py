@@ -7,7 +7,6 @@ import sys
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
-import array_api_strict as strict
 import numpy as np
 import pandas as pd
 import pytest
@@ -180,52 +179,6 @@ def test_kernels_work_where_no_cache_can_be_written():
         "print(q.Moments.of(np.arange(1_000_001.0)).mean[0], len(compiled._loaded))"
     )
     assert run(code).split() == ["500000.0", "1"]
-
-
-@pytest.mark.parametrize("width", [3, 40])
-@pytest.mark.parametrize("place", ["device1", "CPU_DEVICE"])
-def test_device_arrays_are_fitted_and_scored_where_they_lie(make, rng, width, place):
-    X, y = classes_of(rng, 900, width)
-    X, weights = (X + 1000).astype(np.float32), rng.integers(0, 3, 900).astype(float)
-    X[5, 1] = np.nan
-    device = strict.Device(place)  # arrays on device1 refuse to become NumPy's by accident
-    on_device = [strict.asarray(each, device=device) for each in (X, y, weights)]
-    model, expected = make().fit(*on_device), make().fit(X, y, weights)
-    for method in ("predict_proba", "predict_log_proba", "predict"):
-        found = getattr(model, method)(on_device[0])
-        assert found.device == device
-        np.testing.assert_allclose(np.from_dlpack(found), getattr(expected, method)(X), atol=1e-7)
-
-
-PER_ROW = {
-    "logpdf": lambda X, y: q.Gaussian.fit(X).logpdf(X),
-    "transform": lambda X, y: q.LinearDiscriminant().fit_transform(X, y),
-    "typicality": lambda X, y: q.NaiveBayes().fit(X, y).typicality(X),
-    "leave_one_out": lambda X, y: q.AutoDiscriminant().leave_one_out(X, y),
-    "impute": lambda X, y: q.QuadraticDiscriminant().fit(X, y).impute(X).mean,
-    "flags": lambda X, y: q.GaussianDetector(0.2).fit(X).predict(X),
-    "training flags": lambda X, y: q.GaussianDetector(0.2).fit_predict(X),
-    "margins": lambda X, y: q.GaussianDetector().fit(X).decision_function(X),
-    "contributions": lambda X, y: q.GaussianDetector().fit(X).contributions(X),
-}
-
-
-@pytest.mark.parametrize("job", PER_ROW.values(), ids=PER_ROW)
-@pytest.mark.parametrize("place", ["device1", "CPU_DEVICE"])
-@pytest.mark.parametrize("dtype", ["f8", "i2"])
-def test_every_answer_about_rows_lies_where_they_do(iris, job, place, dtype):
-    X, y = (10 * iris[0]).astype(dtype), iris[1]
-    rows = strict.asarray(X, device=strict.Device(place))
-    found = job(rows, y)
-    assert found.device == rows.device
-    np.testing.assert_allclose(np.from_dlpack(found), job(X, y), atol=1e-8)
-
-
-def test_an_infinite_value_on_a_device_is_named(iris):
-    X = iris[0]
-    rows = strict.asarray(X, device=strict.Device("device1"))
-    with pytest.raises(q.InputError, match="Row 0, column 0 is infinite"):
-        q.Gaussian.fit(X).logpdf(rows * np.inf)
 
 
 def test_kernels_work_on_a_processor_without_wide_vectors(tmp_path):

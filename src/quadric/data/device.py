@@ -56,10 +56,6 @@ class Device:
         """Float64 zeros, here."""
         return self.xp.zeros(shape, dtype=self.xp.float64, device=self.place)
 
-    def empty(self, *shape: int) -> Array:
-        """An uninitialised float64 array, here."""
-        return self.xp.empty(shape, dtype=self.xp.float64, device=self.place)
-
     def widen(self, values: Array) -> Array:
         """`values` as float64. All products are taken in float64, which TF32 never touches."""
         if self is HOST:
