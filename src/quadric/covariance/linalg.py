@@ -95,7 +95,8 @@ def _cholesky(matrices: np.ndarray) -> np.ndarray:
         return np.linalg.cholesky(matrices)
     bordered = np.zeros((*matrices.shape[:-2], size + 8, size + 8))
     bordered[..., :size, :size], bordered[..., size:, size:] = matrices, np.eye(8)
-    return np.linalg.cholesky(bordered)[..., :size, :size]
+    # A symmetric matrix's transpose is already in LAPACK's order.
+    return np.linalg.cholesky(bordered.mT)[..., :size, :size]
 
 
 def _invert_lower(lower: np.ndarray) -> None:

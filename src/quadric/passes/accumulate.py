@@ -136,6 +136,6 @@ def _chunk_length(rows: Rows, classes: int, matrices: int) -> int:
         return least
     tall = panel_height(rows.width) if matrices else 0
     wanted = classes * max(tall, 16) if matrices > 1 else 16 * classes
-    if not rows.lie_in_rows():  # so a chunk may be a copy, which should not outgrow the model
+    if not rows.lie_in_rows():  # then a chunk may be a copy, which should not outgrow the model
         wanted = min(wanted, max(1 << 21, matrices * rows.width**2) // rows.width)
     return max(wanted, tall, least)

@@ -2,7 +2,7 @@
 
 Starting Numba, and compiling a kernel that is not in its cache, take far longer than most jobs. So
 a kernel is loaded only for a job that it will repay, or once going without it has cost as much as
-the wait. The seconds are estimates from shapes, so a program takes the same path on every run.
+the wait. The seconds are estimates from shapes, not timings, so a busy machine changes nothing.
 """
 
 import importlib

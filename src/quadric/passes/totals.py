@@ -82,6 +82,10 @@ class Totals:
             cells = self._spares[use] = np.empty(size)
         return np.ndarray(shape, _FLOAT, cells, order="F" if by_columns else "C")
 
+    def _padded(self, use: str, length: int) -> np.ndarray:
+        """Rows of an odd number of cache lines, which hold whole vectors and do not collide."""
+        return self._spare(use, (length, 8 * ((self.width + 7) // 8 | 1)))
+
     @np.errstate(all="ignore")
     def _add_panels(self, runs: Runs, panel_of: Callable[[Runs, range], np.ndarray]) -> None:
         """Have the rows summed and their √w r put in tall panels, whose products are added."""
@@ -90,18 +94,20 @@ class Totals:
         for span in runs.cut(runs.whole, tall, long):
             panel = panel_of(runs, span)
             if self.matrices == 1:
-                self.products[0] += panel.T @ panel
+                self._add_product(0, panel)
             elif self.matrices:
                 classes, edges = runs.within(span)
                 for k, (start, stop) in zip(classes, pairwise(edges), strict=True):
-                    run = panel[start:stop]
-                    self.products[k] += run.T @ run
+                    self._add_product(k, panel[start:stop])
+
+    def _add_product(self, k: int, rows: np.ndarray) -> None:
+        out = self._padded("product", self.width)[:, : self.width] if self.width > _WIDE else None
+        self.products[k] += np.matmul(rows.T, rows, out=out)
 
     def _panel_by_kernel(
         self, gather: Kernel, block: np.ndarray, roots: np.ndarray, runs: Runs, span: range
     ) -> np.ndarray:
-        # An odd number of cache lines holds whole vectors, and keeps rows apart in the cache.
-        panel = self._spare("panel", (len(span), 8 * ((self.width + 7) // 8 | 1)))
+        panel = self._padded("panel", len(span))
         positions, (classes, edges) = runs.positions(span), runs.within(span)
         for k, (start, stop) in zip(classes, pairwise(edges), strict=True):
             gather(block, positions[start:stop], roots, self.shift[k:], self.sums[k], panel[start:])
