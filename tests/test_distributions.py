@@ -176,6 +176,7 @@ def test_a_row_ten_deviations_out_in_a_tiny_feature_is_at_squared_distance_near_
 @either_family
 def test_a_row_whose_distance_overflows_has_no_nan_density(dof):
     assert ours(dof).logpdf([1e300, -1e300, 1e300]) < -1000
+    assert ours(dof, matrix=MATRIX * 1e-20).logpdf([1e308, -1e308, np.nan]) < -1000
 
 
 def test_em_finds_the_maximum_of_the_observed_likelihood():

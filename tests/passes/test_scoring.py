@@ -104,3 +104,9 @@ def test_long_blocks_of_linear_forms_equal_a_matrix_product(rng, order, outputs)
     np.testing.assert_allclose(
         found.T, (X - np.ones(20)) @ matrix.T + np.arange(outputs), atol=1e-12
     )
+
+
+def test_a_long_pass_leaves_numpys_settings_as_they_were(rng):
+    before = np.getbufsize(), np.geterr()
+    q.Gaussian(0, 1).logpdf(rng.normal(size=200_000))
+    assert (np.getbufsize(), np.geterr()) == before

@@ -4,6 +4,7 @@ Values travel as classes × rows, so that NumPy's inner loops run over rows.
 """
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -43,10 +44,14 @@ def score_rows(
             return score_on_device(rows, measure, correct, finish, outputs, bound)
         answers = score_rows(direct, measure, correct, finish, outputs, work, bound)
         return rows.device.answer(answers)
+    score_block = partial(_score_block, rows, measure, correct, finish, bound)
     if rows.length * (rows.width + outputs) <= SMALL or rows.length <= _step(rows.width, outputs):
-        values = _score_block(rows, 0, rows.length, 0, measure, correct, finish, bound)
-        return np.ascontiguousarray(values.T)
-    return _score_blocks(rows, measure, correct, finish, outputs, work, bound)
+        return np.ascontiguousarray(score_block(0, rows.length, 0).T)
+    like = finish(np.zeros((outputs, 1)), HOST, 0)
+    out = np.empty((rows.length, *like.shape[:-1]), like.dtype)
+    score_span = partial(_score_span, score_block, rows, outputs, out)
+    over_spans(score_span, rows.length, rows.length * (work + 8 * outputs))
+    return out
 
 
 @np.errstate(all="ignore")
@@ -66,44 +71,36 @@ def only_output(values: Array, device: Device, cells: int) -> Array:
     return values[0, :]
 
 
-def _score_blocks(
+@np.errstate()  # restores the size of the buffer
+def _score_span(
+    score_block: Callable[[int, int, int], np.ndarray],
     rows: Rows,
-    measure: Measure,
-    correct: Correction,
-    finish: Measure,
     outputs: int,
-    work: float,
-    bound: float,
-) -> np.ndarray:
+    out: np.ndarray,
+    start: int,
+    stop: int,
+) -> None:
     step, cells = _step(rows.width, outputs), rows.length * max(rows.width, outputs)
-    like = finish(np.zeros((outputs, 1)), HOST, 0)
-    out = np.empty((rows.length, *like.shape[:-1]), like.dtype)
-
-    @np.errstate()  # restores the size of the buffer
-    def score_span(start: int, stop: int) -> None:
-        np.setbufsize(_BUFFER)
-        for first in range(start, stop, step):
-            last = min(first + step, stop)
-            values = _score_block(rows, first, last, cells, measure, correct, finish, bound)
-            if values.flags.f_contiguous:
-                out[first:last] = values.T
-            else:
-                copy_transposed(values, out[first:last], out.size)
-
-    over_spans(score_span, rows.length, rows.length * (work + 8 * outputs))
-    return out
+    np.setbufsize(_BUFFER)
+    for first in range(start, stop, step):
+        last = min(first + step, stop)
+        values = score_block(first, last, cells)
+        if values.flags.f_contiguous:
+            out[first:last] = values.T
+        else:
+            copy_transposed(values, out[first:last], out.size)
 
 
 @np.errstate(all="ignore")
 def _score_block(
     rows: Rows,
-    start: int,
-    stop: int,
-    cells: int,
     measure: Measure,
     correct: Correction,
     finish: Measure,
     bound: float,
+    start: int,
+    stop: int,
+    cells: int,
 ) -> np.ndarray:
     block = rows.block(start, stop)
     values = measure(block, HOST, cells)

@@ -117,7 +117,7 @@ def _load_tile(block: np.ndarray, columns: np.ndarray, start: int, tile: np.ndar
     return count
 
 
-@takes(BLOCK, GIVEN, GIVEN, MATRIX, seconds=1.3)
+@takes(BLOCK, GIVEN, GIVEN, MATRIX, seconds=2.2)
 def distances(block: np.ndarray, centres: np.ndarray, strips: np.ndarray, out: np.ndarray) -> None:
     """out[k, i] = |factor_k (block[i] − centres[k])|².
 
@@ -143,7 +143,7 @@ def distances(block: np.ndarray, centres: np.ndarray, strips: np.ndarray, out: n
                 _store_triple(out, k, start + part * _SLICE, total)
 
 
-@takes(BLOCK, GIVEN, GIVEN, MATRIX, seconds=0.9)
+@takes(BLOCK, GIVEN, GIVEN, MATRIX, seconds=1.5)
 def diagonal_distances(
     block: np.ndarray, centres: np.ndarray, factors: np.ndarray, out: np.ndarray
 ) -> None:
@@ -161,7 +161,7 @@ def diagonal_distances(
                 _store_triple(out, k, start + part * _SLICE, total)
 
 
-@takes(BLOCK, GIVEN, GIVEN, MATRIX, seconds=1.2)
+@takes(BLOCK, GIVEN, GIVEN, MATRIX, seconds=1.8)
 def forms_by_tiles(
     block: np.ndarray, strips: np.ndarray, constants: np.ndarray, out: np.ndarray
 ) -> None:
