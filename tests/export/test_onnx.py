@@ -1,6 +1,7 @@
 """onnxruntime runs the exported graph, and gives the model's own answers."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -29,6 +30,15 @@ def test_the_graph_gives_the_models_answers(fitted, check, in_onnx, kind, table)
     labels, *results = in_onnx(q.export.to_onnx(model), rows)
     no_label = -2 if kind in ("detector", "decided") else "" if table == "penguins" else -1
     check(model, rows, labels, np.column_stack(results), no_label)
+
+
+@pytest.mark.parametrize("name", ["auto", "auto_with_gaps", "bayes", "detector", "linear", "naive"])
+def test_a_model_from_a_version_1_file_gives_its_answers(in_onnx, rng, name):
+    model = q.load(Path(__file__).parents[1] / f"storage/models/v1/{name}.npz")
+    centres = model.model_.moments.mean
+    rows = centres[rng.integers(len(centres), size=99)] + rng.normal(size=(99, centres.shape[1]))
+    expected = model.typicality(rows) if name == "detector" else model.predict_proba(rows)
+    assert_allclose(in_onnx(q.export.to_onnx(model), {"X": rows})[1], expected, atol=1e-10)
 
 
 def test_known_gaussians_give_bayes_theorem(in_onnx):

@@ -96,12 +96,14 @@ def test_a_level_is_found_whatever_its_columns_type(engine, rng):
     assert_allclose(found.iloc[:, 1:].to_numpy(float), model.predict_proba(X), atol=1e-12)
 
 
-def test_cells_that_are_not_finite_give_null_and_a_filter_takes_the_rest(engine, iris):
-    model = q.LinearDiscriminant().fit(iris[0][:, :1], iris[1])
-    engine.load("odd", pa.table({"x0": [np.nan, np.inf, -np.inf, None, 4.0]}))
+def test_a_filter_on_the_result_finds_null_for_cells_that_are_not_finite(engine, iris):
+    """An engine that copied each stage into the filter would never finish."""
+    model = q.QuadraticDiscriminant().fit(*iris)
+    columns = {f"x{at}": [cell] * 5 for at, cell in enumerate(iris[0][0])}
+    engine.load("odd", pa.table(columns | {"x0": [np.nan, np.inf, -np.inf, None, 5.0]}))
     query = q.export.to_sql(model, "odd", engine.dialect)
-    _, found = engine.fetch(f"SELECT prediction FROM ({query}) AS s WHERE p_0 IS NOT NULL")
-    assert [*map(tuple, found)] == [(0,)]
+    _, found = engine.fetch(f"SELECT * FROM ({query}) AS s WHERE prediction IS NULL")
+    assert [*map(tuple, found)] == [(None,) * 4] * 4
 
 
 def test_sqlite_takes_no_text_for_a_number(sqlite, iris):

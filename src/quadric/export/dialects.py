@@ -21,7 +21,7 @@ class Dialect:
 
     Attributes:
         most_columns: In one SELECT.
-        most_terms: In the whole query. Past these the engine takes minutes to prepare it.
+        most_terms: In the whole query. Preparing many more would take the engine minutes.
         longest_name: In bytes.
         extremes: Its own functions, whatever they make of NULL. sqlglot's portable ones are long.
     """
@@ -51,7 +51,7 @@ class Dialect:
         """A cell of any type as a float64."""
         return exp.Cast(this=cell, to=exp.DataType.build("double"))
 
-    def fenced(self, stage: exp.Select) -> exp.Select:
+    def fenced(self, stage: exp.Select, is_last: bool) -> exp.Select:
         """A stage that the engine will work out once, and not copy into each place of use."""
         return stage.offset(0, copy=False)
 
@@ -85,6 +85,7 @@ class Spark(Dialect):
     """It replaces ${name} anywhere in a query, even inside quotes."""
 
     name, title = "spark", "Spark"
+    most_terms = 25_000
 
     def folded(self, name: str) -> str:
         return name.lower()
@@ -100,7 +101,11 @@ class Spark(Dialect):
             return super().text(text)
         return exp.DPipe(this=super().text(head + "$"), expression=self.text("{" + rest))
 
-    def fenced(self, stage: exp.Select) -> exp.Select:
+    def fenced(self, stage: exp.Select, is_last: bool) -> exp.Select:
+        """Spark copies stages only into a filter on the result, and no filter passes INLINE."""
+        if is_last:
+            row = exp.Array(expressions=[exp.Struct(expressions=stage.expressions)])
+            stage.set("expressions", [exp.Anonymous(this="INLINE", expressions=[row])])
         return stage
 
 

@@ -23,7 +23,7 @@ Columns: TypeAlias = dict[Formula, None]
 """A set that keeps its order."""
 
 _DEEPEST = 6  # formulas within one another; SQLite's parser has a stack of 100
-_WAY_OUT = "Export it to ONNX, or fit the linear model, or use fewer features."
+_WAY_OUT = "Export it to ONNX, or fit it on fewer columns."
 
 
 def query(program: Program, table: str, dialect: Dialect, keep: list[str]) -> str:
@@ -164,7 +164,7 @@ class _Stages:
         for stage in reversed(range(last)):
             columns, needed = self._of_stage(stage, needed)
             before = exp.table_(f"{prefix}{stage}") if stage else source
-            stages.append(self._dialect.fenced(_select(columns, before)))
+            stages.append(self._dialect.fenced(_select(columns, before), not stages))
         inner, *earlier = stages
         for stage, select in enumerate(reversed(earlier), 1):
             inner.with_(f"{prefix}{stage}", select, copy=False)
