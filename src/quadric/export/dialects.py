@@ -68,6 +68,10 @@ class SQLite(Dialect):
         is_number = exp.EQ(this=numeric, expression=cell)
         return exp.Case(ifs=[exp.If(this=is_number, true=super().number(cell))])
 
+    def fenced(self, stage: exp.Select) -> exp.Select:
+        """SQLite takes an offset only after a limit, and −1 is none."""
+        return super().fenced(stage).limit(-1, copy=False)
+
 
 class PostgreSQL(Dialect):
     name, title = "postgres", "PostgreSQL"
