@@ -68,9 +68,9 @@ class SQLite(Dialect):
         is_number = exp.EQ(this=numeric, expression=cell)
         return exp.Case(ifs=[exp.If(this=is_number, true=super().number(cell))])
 
-    def fenced(self, stage: exp.Select) -> exp.Select:
+    def fenced(self, stage: exp.Select, is_last: bool) -> exp.Select:
         """SQLite takes an offset only after a limit, and −1 is none."""
-        return super().fenced(stage).limit(-1, copy=False)
+        return super().fenced(stage, is_last).limit(-1, copy=False)
 
 
 class PostgreSQL(Dialect):

@@ -45,6 +45,7 @@ def drawn_in(rows: Value, densities: Densities, remote: float) -> tuple[About, V
 
 
 def cache_by_point(about: About) -> About:
+    """Gives the same value for the same point, so that a back end builds it once."""
     known: dict[bytes, Value] = {}
     return lambda point: known.setdefault(point.tobytes(), about(point))
 

@@ -55,10 +55,8 @@ def _answers(program: Program, terms: Terms, dialect: Dialect) -> dict[str, Term
         if program.classes is None:
             (columns[name],) = terms.built(value)
         else:
-            order, labels = shown_order(program.classes), program.classes
-            columns |= {
-                _heading(f"p_{labels[k]}", k, dialect): terms.built(value)[k] for k in order
-            }
+            for k in shown_order(program.classes):
+                columns[_heading(f"p_{program.classes[k]}", k, dialect)] = terms.built(value)[k]
     # NULL if any number or any result is, whatever the functions between made of it.
     gaps = binary("add", _null_if_any(terms.cells), _null_if_any(list(columns.values())))
     outcomes = [_label(each, dialect) for each in program.shown_outcomes]
@@ -96,7 +94,7 @@ def _heading(name: str, k: int, dialect: Dialect) -> str:
         return name
     short = cut(name, dialect.longest_name - len(f"~{k}")) + f"~{k}"
     message = f"{dialect.title} has no names this long: {quoted(name)} is {quoted(short, 63)}."
-    warnings.warn(message, QuadricWarning, stacklevel=6)
+    warnings.warn(message, QuadricWarning, stacklevel=5)
     return short
 
 
@@ -160,7 +158,7 @@ class _Stages:
         needed: Columns = {}
         named = zip(self._outputs, headings, strict=True)
         outputs = [exp.Alias(this=self._written(term, needed), alias=name) for term, name in named]
-        stages = []
+        stages: list[exp.Select] = []
         for stage in reversed(range(last)):
             columns, needed = self._of_stage(stage, needed)
             before = exp.table_(f"{prefix}{stage}") if stage else source
