@@ -264,13 +264,12 @@ class Learner(Saved):
         They are of the rows that `fit` set aside, or else of those that it would have, if the
         `source` of a classifier's rows is given.
         """
-        columns = self.schema.shown_names
         if found := self.aside.outliers:
-            return [f"The outliers are {found.described(columns, row_names)}."]
+            return [f"The outliers are {found.described(self.schema.shown_names, row_names)}."]
         if source is None or self.robust or not self.labelled or self.fading < 1:
             return []
         if found := suspects(source, self.statistics):
-            named = found.described(columns, row_names)
+            named = found.described(self.schema.shown_names, row_names)
             return [
                 f"Far from the rest of their class: {named}. A robust fit sets such rows aside."
             ]
