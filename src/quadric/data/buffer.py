@@ -30,7 +30,7 @@ class RowBuffer(Generic[State]):
         self._queue: list[tuple[bytes, int]] = []
 
     def takes(self, row: np.ndarray, code: int = 0) -> bool:
-        """Queue a row of numbers (d,) of class `labels[code]`, if it is finite and there is room."""
+        """Queue a row (d,) of class `labels[code]`, if it is finite and there is room."""
         if row.shape != self._shape or len(self._queue) >= self._room:
             return False
         if row.dtype.char != "d" or not row.dtype.isnative:
