@@ -19,8 +19,8 @@ from quadric.passes.distances import FAR
 from quadric.passes.forms import LinearForms
 from quadric.passes.score import Measure, score_rows
 
-_REMOTE = 1e70  # in standard deviations; a score's square must not overflow
-_REMOTE_IF_SHARED = 1e12  # farther out, the difference between two distances is rounded away
+REMOTE = 1e70  # in standard deviations; a score's square must not overflow
+REMOTE_IF_SHARED = 1e12  # farther out, the difference between two distances is rounded away
 
 
 class Tempering(NamedTuple):
@@ -131,7 +131,7 @@ class Rule(Decider):
     @cached
     def _bound(self) -> float:
         shared = self.densities.distances.shared and self._linear is None
-        return (_REMOTE_IF_SHARED if shared else _REMOTE) ** 2
+        return (REMOTE_IF_SHARED if shared else REMOTE) ** 2
 
     def _sharpness(self, k: int) -> float:
         return 1.0 if self.tempering is None else float(self.tempering.sharpness[k])

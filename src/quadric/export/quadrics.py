@@ -4,7 +4,7 @@ import numpy as np
 
 from quadric.data.encoding import Encoding
 from quadric.data.rows import as_rows
-from quadric.decide.rule import Rule, Tempering
+from quadric.decide.rule import REMOTE, REMOTE_IF_SHARED, Rule, Tempering
 from quadric.export.distances import (
     About,
     cache_by_point,
@@ -17,8 +17,6 @@ from quadric.export.features import Features, filling
 from quadric.export.values import Value
 from quadric.passes.distances import FAR
 
-_REMOTE, _REMOTE_IF_SHARED = 1e70, 1e12
-
 
 def quadric_scores(rule: Rule, encoding: Encoding, strict: bool) -> Value:
     """Rows × classes. For a `strict` engine nothing may overflow, even in a linear rule."""
@@ -27,10 +25,10 @@ def quadric_scores(rule: Rule, encoding: Encoding, strict: bool) -> Value:
     plain = densities.dof is None and rule.tempering is None
     if plain and measure.shared and measure.separation <= FAR:
         rows = features.values
-        about = drawn_in(rows, densities, _REMOTE)[0] if strict else plainly(rows)
+        about = drawn_in(rows, densities, REMOTE)[0] if strict else plainly(rows)
         scores = _linear(rule, features, about, centred=strict)
     else:
-        remote = _REMOTE_IF_SHARED if measure.shared else _REMOTE
+        remote = REMOTE_IF_SHARED if measure.shared else REMOTE
         scores = _quadratic(rule, features, drawn_in(features.values, densities, remote)[0])
     for column, table in zip(encoding.counted, rule.level_scores, strict=False):
         scores += features.by_level(column, table.T)
