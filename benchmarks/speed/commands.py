@@ -55,6 +55,8 @@ def command_jobs(megabytes, wanted):
     job, python = partial(Job, threaded=False, headline=True), [sys.executable, "-c"]
     importing = {"import numpy": partial(timed, *python, "import numpy")}
     yield job("quadric --help", "", partial(timed, QUADRIC, "--help"), importing, 0.5, None)
+    if not any(map(wanted, ["quadric fit", "quadric predict"])):
+        return
     with tempfile.TemporaryDirectory() as folder:
         ours, theirs, out = (f"{folder}/{name}" for name in ("ours", "theirs", "out.csv"))
 
