@@ -10,7 +10,6 @@ from quadric.data.device import HOST
 from quadric.data.labels import check_target, locate
 from quadric.model import Model
 from quadric.passes import normalise
-from quadric.recursive.base import leading
 from quadric.stream import Stream
 
 _MOST_CELLS = 1 << 20
@@ -21,9 +20,9 @@ Outcome = tuple[np.ndarray, Stream[Model]]
 
 
 def from_blank(blank: Model, batch: Batch, target: object) -> Outcome:
-    """For a model without rows. Up to the first labelled row, all classes are equally probable."""
+    """For a model without rows. Until it can be fitted, all classes are equally probable."""
     check_target(batch.labels, batch.rows.length)
-    first = min(leading(batch.row_weights() == 0) + 1, batch.rows.length)
+    first = _rows_to_start(batch)
     return _in_turn(Stream(blank.start(span_of(batch, 0, first), target)), batch, first)
 
 
@@ -31,6 +30,17 @@ def from_stream(stream: Stream[Model], batch: Batch) -> Outcome:
     """For a model that has rows."""
     check_target(batch.labels, batch.rows.length + stream.model.moments.rows.sum())
     return _in_turn(stream.forked(), batch, 0)
+
+
+def _rows_to_start(batch: Batch) -> int:
+    """How many rows it takes until each column has had a value in a labelled one; or all."""
+    seen = np.zeros(batch.rows.width, bool)
+    for part, block in batch.rows.host_blocks(1 << 12):
+        values = ~np.isnan(block) & (batch.row_weights(part) > 0)[:, None]
+        so_far = seen | np.logical_or.accumulate(values)
+        if (seen := so_far[-1]).all():
+            return part.start + int(so_far.all(axis=1).argmax()) + 1
+    return batch.rows.length
 
 
 def _in_turn(stream: Stream[Model], batch: Batch, start: int) -> Outcome:

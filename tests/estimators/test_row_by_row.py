@@ -229,6 +229,15 @@ def test_an_unfitted_model_guesses_first_and_gives_no_chance_to_a_class_it_has_n
     assert found.sum(axis=1) == pytest.approx(1)
 
 
+def test_an_unfitted_model_starts_once_each_column_has_had_a_value():
+    X, y = stream(40)
+    X[:2, 0] = X[2, 3] = np.nan
+    found = q.LinearDiscriminant().predict_then_learn(X, y)
+    assert (found[:3] == 1 / 3).all()
+    expected = looped(q.LinearDiscriminant().partial_fit(X[:3], y[:3]), X[3:], y[3:])
+    assert found[3:] == pytest.approx(expected, abs=1e-9)
+
+
 def test_priors_costs_and_reject_hold_in_a_loop():
     X, y = stream(60)
     make = partial(q.QuadraticDiscriminant, priors=[0.7, 0, 0.3], costs={(2, 0): 3}, reject=0.7)

@@ -90,7 +90,7 @@ class GaussianClassifier(ClassifierMixin, GaussianEstimator[Model]):
 
         It equals `predict_proba` and `partial_fit` for each row in turn. The columns are the
         `classes_` at the end. A class has probability 0 until its first row has been learned, and
-        an unfitted model's first row gets equal probabilities.
+        an unfitted model gives equal probabilities until each column has had a value.
         """
         if self._model is None:
             batch = Batch.of(self._discovered(X, None)[0].rows(X), _labels(y))
