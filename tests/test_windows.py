@@ -77,6 +77,20 @@ def test_a_window_goes_on_when_it_is_saved_after_every_step(rng):
         assert_fresh(window, rows[span])
 
 
+def test_a_loaded_window_is_exact_again_once_its_old_rows_have_left(rng):
+    rows = rng.normal(size=(12, 2))
+    rows[6, 0] = 1e100
+    window = pickle.loads(pickle.dumps(q.Moments.of(rows[:3])))
+    for old, new in zip(rows[:-3], rows[3:], strict=True):
+        window = window.add(new) - q.Moments.of([old])
+    assert_fresh(window, rows[-3:], tolerance=1e-14)
+
+
+def test_a_loaded_row_is_not_forgotten_when_a_known_one_leaves_under_another_value():
+    window = pickle.loads(pickle.dumps(q.Moments.of([5.0]))).update([1.0, 2.0])
+    assert_fresh(window - q.Moments.of([1 + 1e-12]), np.array([[5.0], [2.0]]), tolerance=1e-9)
+
+
 @pytest.mark.usefixtures("without_rows")
 def test_the_errors_of_a_long_window_do_not_build_up(rng):
     rows = rng.normal(size=(800, 2))

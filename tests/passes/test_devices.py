@@ -202,6 +202,7 @@ def test_complex_numbers_are_refused(library, flowers):
         lambda: q.NaiveBayes().fit(X, y, rows[:, 0]),
         lambda: q.NaiveBayes(categorical=[3]).fit(rows, y),
         lambda: q.NaiveBayes(priors=rows[0, :3]).fit(X, y),
+        lambda: q.NaiveBayes().fit(X, library.array(y + 1j)),
         lambda: model.predict(rows),
         lambda: q.GaussianDetector().fit(rows),
         lambda: q.Moments().add(rows[0, :]),

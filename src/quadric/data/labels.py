@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from quadric.data.device import device_of, to_host
+from quadric.data.device import complex_refused, device_of, to_host
 from quadric.errors import InputError, listed, suggestion
 from quadric.text import likeness, quoted, tidy
 
@@ -32,6 +32,8 @@ def encode(y: Any) -> tuple[np.ndarray, np.ndarray]:
     values = to_host(y)
     if values.ndim != 1:
         raise InputError(f"y must hold one label per row, but its shape is {values.shape}.")
+    if values.dtype.kind == "c":
+        raise complex_refused("labels and categories")
     if not len(values):
         return values, np.empty(0, np.int8)
     if values.dtype.kind in "iub":

@@ -38,7 +38,7 @@ class ClassMoments:
             recognises a constant column. NaN if unknown.
         error_bound: (K, d), on the error that removals have left in the scatter's diagonal.
         refinement: After a removal, the further digits that keep later ones right.
-        few_rows: The rows themselves, for small `Moments` only.
+        few_rows: Those of the rows themselves that are known, for small `Moments` only.
 
     The last two are optional, and `replace` drops them, so they cannot outlive what they describe.
     """
@@ -111,7 +111,7 @@ class ClassMoments:
         return self._with("refinement", refinement)
 
     def with_rows(self, table: np.ndarray | None) -> ClassMoments:
-        """The same moments, which know that they are those of these few rows."""
+        """The same moments, which know that these rows are among theirs."""
         return self._with("few_rows", table)
 
     def _with(self, name: str, value: object) -> ClassMoments:

@@ -13,7 +13,7 @@ from quadric.moments.refinement import EPSILON, Refinement, apportioned, combine
 from quadric.moments.rounding import Rounding
 from quadric.passes.hashes import value_with_hash
 
-_PRECISION = 1e-6  # the relative error that a removal may leave
+PRECISION = 1e-6  # the relative error that a removal may leave
 _HASH_PERIOD = 2.0**-21  # values with the same hash are about this far apart, relatively
 
 
@@ -31,11 +31,11 @@ def subtract(whole: ClassMoments, part: ClassMoments, names: Names = None) -> Cl
     error = rest.scatter.gathered(rest.error_bound, np.sum)
     _check_signs(whole, part, rest, error)
     restored, constant = _constant_columns(whole, rest, drift, error)
-    if (lost := ~constant & (rest.scatter.diagonal * _PRECISION < error)).any():
+    if (lost := ~constant & (rest.scatter.diagonal * PRECISION < error)).any():
         raise _precision_lost(column_name(names, lost.any(axis=0).argmax()), "its scatter")
     changed = np.flatnonzero((rest.scatter.diagonal != whole.scatter.diagonal).any(axis=1)).tolist()
     rest.scatter.clear(constant)
-    if (scatter := rest.scatter.after_removal(changed, 10 * _PRECISION)) is None:
+    if (scatter := rest.scatter.after_removal(changed, 10 * PRECISION)) is None:
         raise never_added()
     return _settled(rest, scatter, restored, constant)
 
@@ -63,7 +63,7 @@ def _check_counts(whole: ClassMoments, part: ClassMoments, rest: ClassMoments) -
             f"Cannot remove {part.count[k]:g} rows{among}: only {whole.count[k]:g} were added."
         )
     left = np.abs(whole.count - part.count) / np.where(whole.count > 0, whole.count, 1.0)
-    if ((rest.rows > 0) & (left > 8 * EPSILON) & (left * _PRECISION < EPSILON)).any():
+    if ((rest.rows > 0) & (left > 8 * EPSILON) & (left * PRECISION < EPSILON)).any():
         raise _precision_lost("the count", "the weight")
 
 
@@ -100,7 +100,7 @@ def _constant_columns(
         return same, whole.scatter.diagonal == 0
     restored = _restore_constants(rest, same & some, drift)
     # Without hashes, a lone row's value can only be near enough.
-    near = np.isnan(rest.hash_sums[:, 0]) & (drift <= _PRECISION * np.abs(rest.mean))
+    near = np.isnan(rest.hash_sums[:, 0]) & (drift <= PRECISION * np.abs(rest.mean))
     same = rest.scatter.gathered(same & (restored | near | ~some | (drift == 0)), np.all)
     vanished = np.abs(rest.scatter.diagonal) <= 100 * error
     return restored, (same & vanished) | (whole.scatter.diagonal == 0)

@@ -20,8 +20,6 @@ from quadric.errors import InputError
 from quadric.moments import few_rows
 from quadric.moments.classwise import ClassMoments
 from quadric.moments.missing import NOTHING_MISSING, MissingInformation
-from quadric.moments.refinement import refined
-from quadric.moments.removal import never_added, subtract
 from quadric.saved import Record, Saved, require
 
 _GAP_REMEDY = "Moments need complete rows; Gaussian.fit and the classifiers take gaps."
@@ -162,7 +160,7 @@ class Moments(Saved):
         ours, theirs, names, missing = self._beside(other)
         first = self if self.count else other  # so that `Moments()` can start any sum
         forgetting = merged_forgetting(first.forgetting, other.forgetting)
-        total = ours and theirs and _sum(ours, theirs)
+        total = ours and theirs and few_rows.total(ours, theirs)
         return Moments.from_classwise(total, names, forgetting, missing)
 
     def __radd__(self, other: int) -> Moments:
@@ -176,7 +174,7 @@ class Moments(Saved):
         if self.forgetting < 1:
             raise InputError("Cannot remove rows under forgetting: their weights have changed.")
         ours, theirs, names, missing = self._beside(other)
-        rest = ours and theirs and _difference(ours, theirs, names)
+        rest = ours and theirs and few_rows.difference(ours, theirs, names)
         return Moments.from_classwise(rest, names, missing=missing)
 
     def __repr__(self) -> str:
@@ -255,23 +253,8 @@ def brief(values: np.ndarray | float) -> str:
 def _added(forgetting: float, earlier: ClassMoments | None, batch: Batch) -> ClassMoments:
     new = ClassMoments.of_complete(batch.aged(forgetting), FullScatter, _GAP_REMEDY)
     if forgetting == 1:
-        new = new.with_rows(few_rows.table_of(batch))
-    return new if earlier is None else _sum(earlier.faded(forgetting**batch.steps), new)
-
-
-def _sum(first: ClassMoments, second: ClassMoments) -> ClassMoments:
-    if not first.count[0]:
-        return second
-    return (first + second).with_rows(few_rows.joined(first.few_rows, second.few_rows))
-
-
-def _difference(whole: ClassMoments, part: ClassMoments, names: Names) -> ClassMoments:
-    if whole.few_rows is not None and part.few_rows is not None:
-        if (rest := few_rows.without(whole.few_rows, part.few_rows)) is not None:
-            return _added(1.0, None, Batch.of(rest[:, :-1], None, rest[:, -1]))
-        if part.count <= whole.count and not few_rows.has_all(whole.few_rows, part.few_rows):
-            raise never_added()
-    return subtract(refined(whole), part, names)
+        new = few_rows.remembering(new, batch)
+    return new if earlier is None else few_rows.total(earlier.faded(forgetting**batch.steps), new)
 
 
 def _stated(count: float, mean: Data, scatter: Data) -> ClassMoments:
