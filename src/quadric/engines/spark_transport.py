@@ -1,8 +1,9 @@
 """Getting Spark's rows to Python, which takes far longer than fitting them.
 
-The JVM writes Arrow batches row by row, and has two slow habits that are avoided here. It measures
-every column again after each row, so many columns cost more than one array. And each null array
-costs as much as the run of nulls before it, as in the indices of dense vectors.
+The JVM writes Arrow batches row by row, and has slow habits that are avoided here. It measures
+every column again after each row, so many columns cost more than one array, and a structure more
+than its fields. And each null array costs as much as the run of nulls before it, as in the indices
+of dense vectors.
 """
 
 from __future__ import annotations
@@ -46,8 +47,8 @@ def mapped(frame: DataFrame, task: Task, schema: types.StructType | str) -> Data
     fields = frame.schema.fields
     vectors = [at for at, field in enumerate(fields) if is_vector(field.dataType)]
     plain = frame.toDF(*(f"column{at}" for at in range(len(fields))))
-    if vectors:
-        plain = plain.withColumns({f"column{at}": _with_indices(f"column{at}") for at in vectors})
+    for at in vectors:
+        plain = plain.withColumns(_vector_parts(f"column{at}"))
     restore = partial(_restored, [field.name for field in fields], vectors)
     return plain.mapInArrow(lambda batches: task(map(restore, batches)), schema)
 
@@ -64,22 +65,26 @@ def joined(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         yield from pa.Table.from_batches(waiting).combine_chunks().to_batches()
 
 
-def _with_indices(name: str) -> Column:
-    """A vector's own fields, with an empty array for the indices that a dense one lacks."""
-    vector = functions.unwrap_udt(name)
-    indices = functions.coalesce(vector["indices"], functions.expr("CAST(array() AS ARRAY<INT>)"))
-    return vector.withField("indices", indices)
+def _vector_parts(name: str) -> dict[str, Column]:
+    """A vector's fields as columns, with an empty array for the indices that a dense one lacks."""
+    vector, none = functions.unwrap_udt(name), functions.expr("CAST(array() AS ARRAY<INT>)")
+    return {
+        name: vector["values"],
+        f"{name}_size": vector["size"],
+        f"{name}_indices": functions.coalesce(vector["indices"], none),
+    }
 
 
 def _restored(names: list[str], vectors: list[int], batch: pa.RecordBatch) -> pa.RecordBatch:
-    """The batch as it would have come, with these names and those columns of vectors."""
-    columns = batch.columns
+    """The batch as it would have come, with these names, and vectors at those positions."""
+    columns = batch.columns[: len(names)]
     for at in vectors:
-        kind, size, indices, values = columns[at].flatten()
-        indices = pc.if_else(size.is_valid(), indices, pa.scalar(None, indices.type))
+        values, size, indices = (batch[f"column{at}{part}"] for part in ("", "_size", "_indices"))
+        dense = size.is_null()
+        indices = pc.if_else(dense, pa.scalar(None, indices.type), indices)
         columns[at] = pa.StructArray.from_arrays(
-            [kind, size, indices, values],
-            names=columns[at].type.names,
-            mask=columns[at].is_null(),
+            [dense.cast(pa.int8()), size, indices, values],
+            names=["type", "size", "indices", "values"],
+            mask=values.is_null(),
         )
     return pa.record_batch(columns, names)
