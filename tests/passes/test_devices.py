@@ -1,5 +1,9 @@
-"""Rows of other array libraries. No GPU is needed: a CPU is told to act as one."""
+"""Rows of other array libraries. No GPU is needed: a CPU is told to act as one.
 
+With QUADRIC_TEST_GPU set, the tests also run on a real one, in PyTorch, JAX and CuPy.
+"""
+
+import os
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -11,6 +15,8 @@ from scipy import stats
 import quadric as q
 from quadric.data import device
 from quadric.passes import on_device
+
+ON_A_GPU = ("torch gpu", "jax gpu", "cupy gpu") if os.environ.get("QUADRIC_TEST_GPU") else ()
 
 
 class Library(NamedTuple):
@@ -46,24 +52,30 @@ def jax():
 @pytest.fixture
 def library(request, monkeypatch):
     name, _, where = request.param.partition(" ")
-    if where:
+    if where == "remote":
         monkeypatch.setattr(device.Device, "remote", property(lambda it: it is not device.HOST))
     if name == "strict":  # arrays on device1 refuse to become NumPy's by accident
         yield library_of(strict, strict.Device("device1"), np.from_dlpack)
     elif name == "torch":
-        yield library_of(request.getfixturevalue("torch"), "cpu", lambda tensor: tensor.numpy())
+        torch, place = request.getfixturevalue("torch"), "cuda" if where == "gpu" else "cpu"
+        yield library_of(torch, place, lambda tensor: tensor.cpu().numpy())
+    elif name == "cupy":
+        from array_api_compat import cupy
+
+        yield library_of(cupy, None, cupy.asnumpy)
     else:
         jax = request.getfixturevalue("jax")
+        place = jax.devices("gpu" if where == "gpu" else "cpu")[0]
         with jax.enable_x64(True):
-            yield library_of(jax.numpy, jax.devices("cpu")[0], np.asarray)
+            yield library_of(jax.numpy, place, np.asarray)
 
 
-def on(*names):
-    return pytest.mark.parametrize("library", names, indirect=True)
+def on(*names, gpus=ON_A_GPU):
+    return pytest.mark.parametrize("library", names + gpus, indirect=True)
 
 
 everywhere = on("strict", "torch", "torch remote", "jax", "jax remote")
-real_libraries = on("torch", "torch remote", "jax", "jax remote")
+with_rare_types = on("torch", "torch remote", "jax", "jax remote", gpus=ON_A_GPU[:2])
 
 
 @pytest.fixture
@@ -161,7 +173,7 @@ def test_wide_rows_in_many_blocks_give_numpys_answers(make, library, rng, shape,
     )
 
 
-@real_libraries
+@with_rare_types
 @pytest.mark.parametrize("dtype", ["bfloat16", "float16", "uint16", "uint32", "uint64", "int8"])
 def test_rows_labels_and_weights_may_have_any_real_type(library, flowers, dtype):
     X, y = flowers
@@ -173,7 +185,7 @@ def test_rows_labels_and_weights_may_have_any_real_type(library, flowers, dtype)
     assert library.read(model.predict(rows), rows).tolist() == expected.predict(X).tolist()
 
 
-@real_libraries
+@with_rare_types
 @pytest.mark.parametrize("dtype", ["float8_e4m3fn", "bool"])
 def test_the_smallest_types_are_read_exactly(library, flowers, dtype):
     X = 1.0 * (flowers[0] > flowers[0].mean(axis=0))
@@ -255,15 +267,21 @@ def test_a_device_without_float64_gets_unrounded_numpy_answers(single_precision,
         np.testing.assert_array_equal(found, getattr(expected, method)(X), strict=True)
 
 
-@on("torch", "torch remote")
+@on("torch", "torch remote", gpus=ON_A_GPU[:1])
 def test_gradients_are_left_behind(library, flowers):
     X, y = flowers
     rows, weights = (library.array(each).requires_grad_() * 1 for each in (X, y + 1.0))
     found = q.LinearDiscriminant().fit(rows, y, weights).predict_proba(rows)
+    expected = q.LinearDiscriminant().fit(X, y, y + 1).predict_proba(X)
     assert not found.requires_grad
-    np.testing.assert_allclose(
-        found.numpy(), q.LinearDiscriminant().fit(X, y, y + 1).predict_proba(X), atol=1e-10
-    )
+    np.testing.assert_allclose(library.read(found, rows), expected, atol=1e-10)
+
+
+@with_rare_types
+def test_robbins_monro_takes_observations_and_pulls_that_numpy_cannot_read(library):
+    observations = library.array(np.array([1.0, 5.0, 6.0]), "bfloat16")
+    mean = q.RobbinsMonro(lambda estimate, x: x - estimate, 0.0).update(observations)
+    assert mean.estimate == 4
 
 
 def test_a_sparse_tensor_is_refused_with_a_remedy(torch, flowers):

@@ -11,6 +11,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from quadric.data.device import to_host
 from quadric.data.parameters import as_finite, as_number
 from quadric.data.rows import Data, as_rows
 from quadric.errors import InputError, QuadricWarning
@@ -119,7 +120,7 @@ class RobbinsMonro:
     def _take_step(self, observation: Any) -> None:
         self.count = n = self.count + 1
         try:
-            pull = np.asarray(self.function(self.iterate, observation), np.float64)
+            pull = np.asarray(to_host(self.function(self.iterate, observation)), np.float64)
         except OverflowError as error:
             raise self._diverged(observation) from error
         if pull.shape != self._iterate.shape:
@@ -190,5 +191,5 @@ def _is_finite(observation: Any) -> bool:
     """False if the observation, which may be any object, is seen to hold NaN or infinity."""
     if isinstance(observation, tuple | list):
         return all(map(_is_finite, observation))
-    array = np.asarray(observation)
+    array = to_host(observation)
     return array.dtype.kind != "f" or bool(np.isfinite(array).all())

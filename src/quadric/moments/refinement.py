@@ -179,4 +179,4 @@ def _residue(moments: ClassMoments) -> np.ndarray | None:
 
 def _can_have_residue(scatter: Scatter) -> bool:
     """A scatter that is kept as a factor cannot."""
-    return scatter.rank == np.inf and scatter.values[:1].size <= _MOST_CELLS
+    return not scatter.factored and scatter.values[:1].size <= _MOST_CELLS
