@@ -284,6 +284,19 @@ def test_robbins_monro_takes_observations_and_pulls_that_numpy_cannot_read(libra
     assert mean.estimate == 4
 
 
+@on("torch remote", gpus=ON_A_GPU[:1])
+def test_a_column_of_a_tensor_serves_as_labels_without_a_warning(library, flowers, torch, recwarn):
+    X, y = flowers
+    labels = library.array(np.column_stack([y, y]))[:, 0]
+    torch.set_warn_always(True)  # or only the first test to cause a warning would see it
+    try:
+        model = q.LinearDiscriminant().fit(library.array(X), labels)
+    finally:
+        torch.set_warn_always(False)
+    assert model.classes_.tolist() == [0, 1, 2]
+    assert not recwarn.list
+
+
 def test_a_sparse_tensor_is_refused_with_a_remedy(torch, flowers):
     with pytest.raises(q.InputError, match="to_dense"):
         q.Moments.of(torch.asarray(flowers[0]).to_sparse())

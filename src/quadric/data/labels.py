@@ -28,7 +28,8 @@ def encode(y: Any) -> tuple[np.ndarray, np.ndarray]:
     if device.remote and y.ndim == 1 and (xp := device.xp).isdtype(y.dtype, "signed integer"):
         distinct = xp.sort(xp.unique_values(y))  # so that only the codes' few bytes travel
         small = getattr(xp, _code_type(distinct.shape[0]).__name__)
-        return to_host(distinct), to_host(xp.astype(xp.searchsorted(distinct, y), small))
+        packed = xp.asarray(y, copy=True)  # PyTorch warns of a search for strided values
+        return to_host(distinct), to_host(xp.astype(xp.searchsorted(distinct, packed), small))
     values = to_host(y)
     if values.ndim != 1:
         raise InputError(f"y must hold one label per row, but its shape is {values.shape}.")
