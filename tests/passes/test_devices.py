@@ -16,7 +16,7 @@ import quadric as q
 from quadric.data import device
 from quadric.passes import on_device
 
-ON_A_GPU = ("torch gpu", "jax gpu", "cupy gpu") if os.environ.get("QUADRIC_TEST_GPU") else ()
+GPUS = ("torch gpu", "jax gpu", "cupy gpu")
 
 
 class Library(NamedTuple):
@@ -70,12 +70,14 @@ def library(request, monkeypatch):
             yield library_of(jax.numpy, place, np.asarray)
 
 
-def on(*names, gpus=ON_A_GPU):
-    return pytest.mark.parametrize("library", names + gpus, indirect=True)
+def on(*names):
+    if not os.environ.get("QUADRIC_TEST_GPU"):
+        names = [name for name in names if name not in GPUS]
+    return pytest.mark.parametrize("library", names, indirect=True)
 
 
-everywhere = on("strict", "torch", "torch remote", "jax", "jax remote")
-with_rare_types = on("torch", "torch remote", "jax", "jax remote", gpus=ON_A_GPU[:2])
+everywhere = on("strict", "torch", "torch remote", "jax", "jax remote", *GPUS)
+with_rare_types = on("torch", "torch remote", "jax", "jax remote", "torch gpu", "jax gpu")
 
 
 @pytest.fixture
@@ -130,7 +132,7 @@ PER_ROW = {
 }
 
 
-@on("strict", "torch", "jax remote")
+@on("strict", "torch", "jax remote", *GPUS)
 @pytest.mark.parametrize("job", PER_ROW.values(), ids=PER_ROW)
 def test_every_answer_about_rows_lies_where_they_do(library, flowers, job):
     rows, labels = map(library.array, flowers)
@@ -151,13 +153,13 @@ ON_THE_HOST = {
 }
 
 
-@on("strict", "torch", "jax remote")
+@on("strict", "torch", "jax remote", *GPUS)
 @pytest.mark.parametrize("job", ON_THE_HOST.values(), ids=ON_THE_HOST)
 def test_other_results_equal_numpys(library, flowers, job):
     np.testing.assert_allclose(job(*map(library.array, flowers)), job(*flowers), atol=1e-8)
 
 
-@on("strict", "torch remote")
+@on("strict", "torch remote", *GPUS)
 @pytest.mark.parametrize("shape", [(900, 40), (30, 1500)])
 @pytest.mark.kinds("auto", "quadratic", "linear", "naive", "bayes")
 def test_wide_rows_in_many_blocks_give_numpys_answers(make, library, rng, shape, monkeypatch):
@@ -267,7 +269,7 @@ def test_a_device_without_float64_gets_unrounded_numpy_answers(single_precision,
         np.testing.assert_array_equal(found, getattr(expected, method)(X), strict=True)
 
 
-@on("torch", "torch remote", gpus=ON_A_GPU[:1])
+@on("torch", "torch remote", "torch gpu")
 def test_gradients_are_left_behind(library, flowers):
     X, y = flowers
     rows, weights = (library.array(each).requires_grad_() * 1 for each in (X, y + 1.0))
@@ -284,7 +286,7 @@ def test_robbins_monro_takes_observations_and_pulls_that_numpy_cannot_read(libra
     assert mean.estimate == 4
 
 
-@on("torch remote", gpus=ON_A_GPU[:1])
+@on("torch remote", "torch gpu")
 def test_a_column_of_a_tensor_serves_as_labels_without_a_warning(library, flowers, torch, recwarn):
     X, y = flowers
     labels = library.array(np.column_stack([y, y]))[:, 0]
