@@ -120,7 +120,7 @@ class RobbinsMonro:
     def _take_step(self, observation: Any) -> None:
         self.count = n = self.count + 1
         try:
-            pull = np.asarray(to_host(self.function(self.iterate, observation)), np.float64)
+            pull = to_host(self.function(self.iterate, observation)).astype(np.float64, copy=False)
         except OverflowError as error:
             raise self._diverged(observation) from error
         if pull.shape != self._iterate.shape:
